@@ -1,0 +1,110 @@
+//! Runs an operator's program, with no shell and within its time limit.
+
+use std::os::unix::ffi::OsStrExt;
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use tokio::process::Command;
+
+use crate::config::Hook;
+use crate::duration::{SECOND, human};
+
+/// Marks every process of one run, also those that leave its process group.
+const MARK: &str = "HOSTKEEL_HOOK_ID";
+
+/// Credentials, and systemd's channels to the agent itself.
+const WITHHELD: [&str; 4] = ["OS_", "NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_"];
+
+/// Runs `hook` with `variables` in its environment. The error says how it failed.
+///
+/// Its output is not read, since it may hold a token. Under systemd it goes to the hook's own unit.
+pub async fn run(hook: &Hook, variables: &[(&str, String)]) -> Result<(), String> {
+    let id = format!("hostkeel-hook-{:016x}", fastrand::u64(..));
+    let in_unit = std::env::var_os("NOTIFY_SOCKET").is_some() && sd_notify::booted().unwrap_or(false);
+    let (mut command, patience) = if in_unit {
+        // systemd enforces the limit; ours only catches a systemd-run that hangs.
+        (as_unit(hook, variables, &id), hook.timeout + 5 * SECOND)
+    } else {
+        (as_child(hook, variables), hook.timeout)
+    };
+    for (name, _) in std::env::vars_os() {
+        if WITHHELD.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())) {
+            command.env_remove(name);
+        }
+    }
+    command.env(MARK, &id).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
+
+    let (program, started) = (&hook.program, tokio::time::Instant::now());
+    let mut child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
+    let mut running = Running { group: child.id().map(|id| Pid::from_raw(id.cast_signed())), id };
+    let Ok(status) = tokio::time::timeout(patience, child.wait()).await else {
+        return Err(timed_out(hook));
+    };
+    running.group = None;
+    match status {
+        Ok(status) if status.success() => Ok(()),
+        Ok(_) if started.elapsed() >= hook.timeout => Err(timed_out(hook)),
+        Ok(status) if in_unit => {
+            Err(format!("{program} failed ({status}); its output is in `journalctl -u {}`", running.id))
+        }
+        Ok(status) => Err(format!("{program} failed ({status})")),
+        Err(error) => Err(format!("cannot wait for {program}: {error}")),
+    }
+}
+
+fn timed_out(hook: &Hook) -> String {
+    format!("{} timed out after {} and was ended", hook.program, human(hook.timeout))
+}
+
+fn as_child(hook: &Hook, variables: &[(&str, String)]) -> Command {
+    let mut command = Command::new(&hook.program);
+    command.args(&hook.arguments).envs(variables.iter().cloned());
+    command
+}
+
+/// A child would share the agent's sandbox and memory cap; a unit of its own does not.
+fn as_unit(hook: &Hook, variables: &[(&str, String)], unit: &str) -> Command {
+    let mut command = Command::new("systemd-run");
+    // A oneshot unit counts death by SIGTERM as a failure. Without default dependencies it can run early in boot.
+    command.args([
+        "--quiet",
+        "--wait",
+        "--collect",
+        "--service-type=oneshot",
+        "--property=DefaultDependencies=no",
+    ]);
+    command.args(["--description=hostkeel hook", "--property=KillSignal=SIGKILL", "--unit", unit]);
+    command.arg(format!("--property=TimeoutStartSec={}ms", hook.timeout.as_millis()));
+    command.args(variables.iter().map(|(name, value)| format!("--setenv={name}={value}")));
+    // systemd expands variables in arguments.
+    command.arg("--").arg(&hook.program).args(hook.arguments.iter().map(|word| word.replace('$', "$$")));
+    command
+}
+
+/// Ends all that a hook started, if it runs out of time or its task is stopped.
+struct Running {
+    /// Set until the leader is reaped, so the id cannot have been reused.
+    group: Option<Pid>,
+    id: String,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let Some(group) = self.group else { return };
+        let _ = killpg(group, Signal::SIGKILL);
+        let mark = format!("{MARK}={}", self.id);
+        // Reading a process's environment waits for that process's memory.
+        let _ = std::thread::Builder::new().spawn(move || kill_marked(&mark));
+    }
+}
+
+fn kill_marked(mark: &str) {
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let Ok(pid) = entry.file_name().to_string_lossy().parse() else { continue };
+        let environment = std::fs::read(entry.path().join("environ")).unwrap_or_default();
+        if environment.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes()) {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Restarts a program, one host at a time.

@@ -1,0 +1,11 @@
+//! `[backup.NAME]`
+
+use super::table::Table;
+use super::{Config, Error};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backup {}
+
+pub(super) fn parse(table: &Table, _: &Config) -> Result<Backup, Error> {
+    Err(table.error("", "this kind of section is not built yet"))
+}

@@ -1,0 +1,11 @@
+//! `[file.NAME]`
+
+use super::table::Table;
+use super::{Config, Error};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct File {}
+
+pub(super) fn parse(table: &Table, _: &Config) -> Result<File, Error> {
+    Err(table.error("", "this kind of section is not built yet"))
+}

@@ -1,0 +1,11 @@
+//! `[mount.NAME]`
+
+use super::table::Table;
+use super::{Config, Error};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {}
+
+pub(super) fn parse(table: &Table, _: &Config) -> Result<Mount, Error> {
+    Err(table.error("", "this kind of section is not built yet"))
+}

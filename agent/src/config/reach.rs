@@ -1,0 +1,11 @@
+//! `[reach.NAME]`
+
+use super::table::Table;
+use super::{Config, Error};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reach {}
+
+pub(super) fn parse(table: &Table, _: &Config) -> Result<Reach, Error> {
+    Err(table.error("", "this kind of section is not built yet"))
+}

@@ -1,0 +1,111 @@
+//! The names of the things that have a condition.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::KINDS;
+
+const LONGEST_NAME: usize = 128;
+
+/// `KIND:NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Subject(String);
+
+impl Subject {
+    pub fn new(kind: &str, name: &str) -> Self {
+        Self(format!("{kind}:{name}"))
+    }
+
+    pub(super) fn of_section(kind: &str, name: &str) -> Result<Self, String> {
+        let subject = Self::new(kind, name);
+        let valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        if !valid || name.len() > LONGEST_NAME {
+            Err(format!("a name matches [A-Za-z0-9][A-Za-z0-9_-]* and has at most {LONGEST_NAME} characters"))
+        } else if subject == Self::kernel_routes() {
+            Err("this name is taken by the host's own routes".into())
+        } else {
+            Ok(subject)
+        }
+    }
+
+    pub fn agent() -> Self {
+        Self::new("agent", "self")
+    }
+
+    pub fn kernel_routes() -> Self {
+        Self::new("route", "kernel")
+    }
+
+    /// The root disk, whose task reports every other `mount:/PATH` too.
+    pub fn host_mounts() -> Self {
+        Self::new("mount", "/")
+    }
+
+    pub fn kind(&self) -> &str {
+        self.0.split_once(':').unwrap_or_default().0
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.split_once(':').unwrap_or_default().1
+    }
+
+    /// The subject of the task that reports this one.
+    pub fn owner(&self) -> Self {
+        if self.0.starts_with("mount:/") { Self::host_mounts() } else { self.clone() }
+    }
+}
+
+impl Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// One subject, or all of one kind.
+#[derive(Clone, Debug)]
+pub enum Selector {
+    Kind(String),
+    One(Subject),
+}
+
+impl Selector {
+    pub fn selects(&self, subject: &Subject) -> bool {
+        match self {
+            Self::Kind(kind) => subject.kind() == kind,
+            Self::One(one) => subject == one,
+        }
+    }
+
+    /// Whether the task of `owner` may report a subject that this selects.
+    pub fn needs(&self, owner: &Subject) -> bool {
+        self.selects(owner) || matches!(self, Self::One(one) if one.owner() == *owner)
+    }
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) = text.split_once(':').unwrap_or((text, ""));
+        let kinds = KINDS.map(|(kind, _)| kind);
+        if kind != "agent" && !kinds.contains(&kind) {
+            return Err(format!(
+                "a subject is KIND or KIND:NAME, where KIND is {} or agent",
+                kinds.join(", ")
+            ));
+        }
+        Ok(if name.is_empty() { Self::Kind(kind.into()) } else { Self::One(Subject::new(kind, name)) })
+    }
+}
+
+impl Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Kind(kind) => f.pad(kind),
+            Self::One(subject) => subject.fmt(f),
+        }
+    }
+}

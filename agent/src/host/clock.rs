@@ -1,0 +1,84 @@
+//! Time that survives a clock step and a suspend, and word of both.
+
+use std::io;
+use std::ops::{Add, Sub};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nix::sys::time::TimeSpec;
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use serde::{Deserialize, Serialize};
+use tokio::io::unix::AsyncFd;
+
+/// A moment, as the time since boot. It counts through a suspend, and means the same to every
+/// process until the next boot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Uptime(pub Duration);
+
+impl Uptime {
+    pub fn now() -> Self {
+        let now = nix::time::ClockId::CLOCK_BOOTTIME.now();
+        Self(now.expect("Linux has had CLOCK_BOOTTIME since 2.6.39").into())
+    }
+
+    /// This moment by the host's wall clock, as it is set now.
+    pub fn to_timestamp(self) -> Timestamp {
+        let (now, wall) = (Self::now(), Timestamp::now());
+        wall.checked_add(self - now).and_then(|wall| wall.checked_sub(now - self)).unwrap_or(wall)
+    }
+}
+
+impl Add<Duration> for Uptime {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self(self.0.saturating_add(later))
+    }
+}
+
+/// How much later this is than `earlier`; zero if it is not.
+impl Sub for Uptime {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+/// Tells this boot from others. A stored [`Uptime`] means nothing without it.
+pub fn boot_id() -> String {
+    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    id.unwrap_or_default().trim().to_owned()
+}
+
+/// Tells when the wall clock is set, which the kernel also does on resume.
+pub struct ClockSteps(AsyncFd<Timer>);
+
+struct Timer(TimerFd);
+
+impl AsRawFd for Timer {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_fd().as_raw_fd()
+    }
+}
+
+impl ClockSteps {
+    pub fn new() -> io::Result<Self> {
+        let timer =
+            TimerFd::new(ClockId::CLOCK_REALTIME, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
+        let never = Expiration::OneShot(TimeSpec::new(1 << 33, 0));
+        timer
+            .set(never, TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET)?;
+        Ok(Self(AsyncFd::new(Timer(timer))?))
+    }
+
+    pub async fn next(&self) -> io::Result<()> {
+        // Reads by itself, since `TimerFd::wait` hides the error that tells of the step.
+        let read = |timer: &Timer| match nix::unistd::read(&timer.0, &mut [0; 8]) {
+            Ok(_) | Err(nix::Error::ECANCELED) => Ok(()),
+            Err(error) => Err(error.into()),
+        };
+        self.0.async_io(tokio::io::Interest::READABLE, read).await
+    }
+}

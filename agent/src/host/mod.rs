@@ -1,0 +1,19 @@
+//! This machine.
+
+pub mod changes;
+pub mod clock;
+pub mod disk;
+pub mod netlink;
+pub mod node;
+pub mod process;
+pub mod store;
+
+/// Runs file I/O on another thread, so that a slow disk cannot hold up a token.
+pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down.
+        Err(_) => std::future::pending().await,
+    }
+}

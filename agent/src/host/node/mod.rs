@@ -1,0 +1,1 @@
+//! What the files of a Kubernetes node say about it.

@@ -1,0 +1,103 @@
+//! Reads the files that people hand us: bounded, and however their editor saved them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+
+/// The largest config, credential or certificate file. A system CA bundle is about 220 KiB.
+pub const FILE_LIMIT: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct Error {
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
+impl Error {
+    pub fn is_absent(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::NotFound
+    }
+}
+
+/// Reads a regular file of at most `limit` bytes.
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    read_regular(path, limit).map_err(|cause| Error { path: path.into(), cause })
+}
+
+/// Reads a text file in UTF-8 or UTF-16. The result has no byte-order mark, and LF line ends.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    decode(&read(path, FILE_LIMIT)?).map_err(|cause| Error { path: path.into(), cause })
+}
+
+fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    // Looks first, since merely opening a device can act on it.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("is not a regular file"));
+    }
+    let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+    let file = File::options().read(true).custom_flags(flags.bits()).open(path)?;
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::other(format!("is larger than the limit of {} KiB", limit >> 10)));
+    }
+    Ok(bytes)
+}
+
+fn decode(bytes: &[u8]) -> io::Result<String> {
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+            let line = line_at(bytes, error.valid_up_to());
+            io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> io::Result<String> {
+    let (pairs, odd) = bytes.as_chunks();
+    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
+    text.ok()
+        .filter(|_| odd.is_empty())
+        .ok_or_else(|| io::Error::other("is broken UTF-16; save the file as UTF-8"))
+}
+
+/// The number, from 1, of the line that holds the byte at `offset`.
+pub fn line_at(bytes: &[u8], offset: usize) -> usize {
+    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_text() {
+        let saved: [&[u8]; 5] =
+            [b"a\nb", b"\xef\xbb\xbfa\r\nb", b"a\rb", b"\xff\xfea\0\r\0\n\0b\0", b"\xfe\xff\0a\0\n\0b"];
+        for bytes in saved {
+            assert_eq!(decode(bytes).unwrap(), "a\nb");
+        }
+        assert!(decode(b"a\n\xe9").unwrap_err().to_string().contains("line 2"));
+    }
+
+    #[test]
+    fn only_a_regular_file_within_the_limit_is_read() {
+        let dir = tempfile::tempdir().unwrap();
+        let (fifo, file) = (dir.path().join("fifo"), dir.path().join("file"));
+        nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        for path in [&fifo, Path::new("/dev/zero"), dir.path()] {
+            assert!(read(path, 1024).unwrap_err().to_string().ends_with("not a regular file"));
+        }
+        assert!(read(&file, 1024).unwrap_err().is_absent());
+        std::fs::write(&file, [0; 1025]).unwrap();
+        assert!(read(&file, 1024).unwrap_err().to_string().ends_with("limit of 1 KiB"));
+        assert_eq!(read(&file, 1025).unwrap().len(), 1025);
+    }
+}

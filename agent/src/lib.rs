@@ -1,0 +1,15 @@
+//! hostkeel keeps cloud tokens fresh, and watches the disks and routes of a control-plane VM.
+//!
+//! Each module uses only those listed after it: `cli`, `daemon`, `report`, `watch`, `token`, `act`,
+//! `publish`, `remote`, `host`, `health`, `config`, `input`, `duration`.
+
+mod act;
+mod config;
+mod duration;
+mod health;
+mod host;
+mod input;
+mod publish;
+mod remote;
+mod token;
+mod watch;

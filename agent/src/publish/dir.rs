@@ -1,0 +1,111 @@
+//! Work inside one open directory, where no symlink is followed.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, openat, renameat};
+use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat};
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use crate::config::Access;
+
+const DIR_MODE: u32 = 0o755;
+
+pub struct Dir(File);
+
+impl Dir {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        File::options().read(true).custom_flags(OFlag::O_DIRECTORY.bits()).open(path).map(Self)
+    }
+
+    /// Opens `root/below`, making what is missing. An existing directory keeps its inode.
+    pub fn make(root: &Path, below: &Path) -> io::Result<Self> {
+        let mut dir = match (Self::open(root), root.parent().zip(root.file_name())) {
+            (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+                Self::make(parent, name.as_ref())?
+            }
+            (opened, _) => opened?,
+        };
+        for name in below {
+            dir = dir.make_child(name)?;
+        }
+        Ok(dir)
+    }
+
+    fn make_child(&self, name: &OsStr) -> io::Result<Self> {
+        if name == ".." {
+            return Err(io::ErrorKind::InvalidFilename.into());
+        }
+        let open = || self.open_child(name, OFlag::O_RDONLY | OFlag::O_DIRECTORY);
+        let dir = open().or_else(|_| {
+            // A symlink or a file may stand in the way.
+            let _ = self.unlink(name);
+            match mkdirat(&self.0, name, Mode::S_IRWXU) {
+                Ok(()) | Err(Errno::EEXIST) => open(),
+                Err(error) => Err(error.into()),
+            }
+        })?;
+        let access = Access::own(DIR_MODE);
+        if !has_access(&dir, access)? {
+            set_access(&dir, access)?;
+        }
+        Ok(Self(dir))
+    }
+
+    pub(super) fn holds(&self, name: &OsStr, content: &[u8], access: Access) -> bool {
+        let compare = || {
+            let stat = fstatat(&self.0, name, AtFlags::AT_SYMLINK_NOFOLLOW)?;
+            if stat.st_mode & SFlag::S_IFMT.bits() != SFlag::S_IFREG.bits() {
+                return Ok(false);
+            }
+            let (file, mut found) = (self.open_child(name, OFlag::O_RDONLY | OFlag::O_NONBLOCK)?, Vec::new());
+            (&file).take(content.len() as u64 + 1).read_to_end(&mut found)?;
+            io::Result::Ok(found == content && has_access(&file, access)?)
+        };
+        compare().unwrap_or(false)
+    }
+
+    pub(super) fn replace(&self, name: &OsStr, content: &[u8], access: Access) -> io::Result<()> {
+        // One fixed name, so that being killed halfway never leaves more than one draft.
+        let draft = OsString::from_iter([".".as_ref(), name, ".hostkeel".as_ref()]);
+        let _ = self.unlink(&draft);
+        let write = || {
+            let mut file = self.open_child(&draft, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+            file.write_all(content)?;
+            set_access(&file, access)?;
+            file.sync_all()?;
+            let rename = || renameat(&self.0, draft.as_os_str(), &self.0, name);
+            Ok(match rename() {
+                // A container runtime makes an empty directory where it finds no file to mount.
+                Err(Errno::EISDIR) => {
+                    unlinkat(&self.0, name, UnlinkatFlags::RemoveDir).and_then(|()| rename())
+                }
+                other => other,
+            }?)
+        };
+        write().inspect_err(|_| drop(self.unlink(&draft)))
+    }
+
+    pub fn unlink(&self, name: &OsStr) -> io::Result<()> {
+        Ok(unlinkat(&self.0, name, UnlinkatFlags::NoRemoveDir)?)
+    }
+
+    fn open_child(&self, name: &OsStr, flags: OFlag) -> io::Result<File> {
+        let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        Ok(openat(&self.0, name, flags, Mode::S_IRUSR | Mode::S_IWUSR)?.into())
+    }
+}
+
+fn has_access(file: &File, access: Access) -> io::Result<bool> {
+    let metadata = file.metadata()?;
+    Ok(access == Access { uid: metadata.uid(), gid: metadata.gid(), mode: metadata.mode() & 0o7777 })
+}
+
+fn set_access(file: &File, access: Access) -> io::Result<()> {
+    fchown(file, Some(access.uid), Some(access.gid))?;
+    file.set_permissions(Permissions::from_mode(access.mode))
+}

@@ -1,0 +1,56 @@
+//! Keeps files as they should be: whole, with their owner and mode, and proven by reading back.
+//!
+//! Everything here blocks. Outside runtime_dir, call it through [`crate::host::unblock`].
+
+mod dir;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use dir::Dir;
+
+use crate::config::Access;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot publish {}: {cause}", path.display())]
+pub struct Error {
+    pub path: PathBuf,
+    pub cause: io::Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    AlreadyRight,
+    Written,
+}
+
+/// Makes `path` hold `content`. Directories are made only below `runtime_dir`.
+pub fn ensure(runtime_dir: &Path, path: &Path, content: &[u8], access: Access) -> Result<Outcome, Error> {
+    let attempt = || {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidFilename)?;
+        let dir = match parent.strip_prefix(runtime_dir) {
+            Ok(below) => Dir::make(runtime_dir, below)?,
+            Err(_) => Dir::open(parent)?,
+        };
+        if dir.holds(name, content, access) {
+            return Ok(Outcome::AlreadyRight);
+        }
+        // Whoever deletes files may also strike between the write and the reading back.
+        for _ in 0..3 {
+            dir.replace(name, content, access)?;
+            if dir.holds(name, content, access) {
+                return Ok(Outcome::Written);
+            }
+        }
+        Err(io::Error::other("it reads back differently; does something else write to it?"))
+    };
+    attempt().map_err(|cause| Error { path: path.into(), cause })
+}
+
+/// Whether `path` is as [`ensure`] would leave it. Changes nothing.
+pub fn is_right(path: &Path, content: &[u8], access: Access) -> bool {
+    let place = path.parent().zip(path.file_name());
+    place.is_some_and(|(parent, name)| Dir::open(parent).is_ok_and(|dir| dir.holds(name, content, access)))
+}

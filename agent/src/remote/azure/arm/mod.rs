@@ -1,0 +1,1 @@
+//! Azure Resource Manager: route tables, and the addresses in use.

@@ -1,0 +1,5 @@
+//! Azure.
+
+pub mod arm;
+pub mod blob;
+pub mod imds;

@@ -1,0 +1,1 @@
+//! Lists the objects of a backup store.

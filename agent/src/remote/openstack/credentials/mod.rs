@@ -1,0 +1,1 @@
+//! Credential files, of every format, read into one value.

@@ -1,0 +1,1 @@
+//! Keystone v3: logging in, and checking a token.

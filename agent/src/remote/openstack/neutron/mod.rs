@@ -1,0 +1,1 @@
+//! Neutron: a router's routes, and the addresses in use.

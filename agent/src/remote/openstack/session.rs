@@ -1,0 +1,1 @@
+//! An osauth session over a token that we hold.

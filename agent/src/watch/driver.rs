@@ -1,0 +1,52 @@
+//! The loop that every watcher runs in.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::{Mode, Watcher};
+use crate::duration::human;
+use crate::health::{Reason, Reporter, Verdict};
+
+/// Longer than any look that is getting anywhere.
+const STUCK_AFTER: Duration = Duration::from_secs(300);
+
+pub struct Driver {
+    pub mode: Mode,
+    pub reporter: Reporter,
+    /// Asks for a look now: the clock has stepped, or an operator has changed something.
+    pub wake: watch::Receiver<()>,
+}
+
+impl Driver {
+    pub(super) async fn drive(mut self, mut watcher: impl Watcher) {
+        loop {
+            self.examine(&mut watcher).await;
+            if self.mode == Mode::Check {
+                return;
+            }
+            watcher.act(&self.reporter).await;
+            tokio::select! {
+                () = watcher.wait() => {}
+                Ok(()) = self.wake.changed() => {}
+            }
+        }
+    }
+
+    async fn examine(&self, watcher: &mut impl Watcher) {
+        let mut look = pin!(watcher.examine(&self.reporter));
+        if tokio::time::timeout(STUCK_AFTER, &mut look).await.is_err() {
+            let message = format!("the check has been stuck for {}", human(STUCK_AFTER));
+            self.reporter.post(Verdict::new(
+                Reason::CheckFailed,
+                message,
+                "Look for a hung disk in `journalctl -k`",
+            ));
+            // A second look would only get stuck beside the first.
+            if self.mode == Mode::Run {
+                look.await;
+            }
+        }
+    }
+}

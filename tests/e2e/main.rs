@@ -1,0 +1,17 @@
+//! End-to-end tests of the built binary. They need root and real services: run them with `tests/run`.
+
+mod backups;
+mod cloud_routes;
+mod consumers;
+mod daemon;
+mod etcd;
+mod files;
+mod init;
+mod keystone;
+mod mounts;
+mod packages;
+mod programs;
+mod reach;
+mod routes;
+mod services;
+mod tokens;

@@ -1,0 +1,9 @@
+//! What the end-to-end tests, the demo and the benchmark share.
+
+pub mod agent;
+pub mod certs;
+pub mod imds;
+pub mod process;
+pub mod sandbox;
+pub mod server;
+pub mod wait;
