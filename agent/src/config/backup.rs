@@ -1,11 +1,196 @@
 //! `[backup.NAME]`
 
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use glob::Pattern;
+use url::Url;
+
 use super::table::Table;
-use super::{Config, Error};
+use super::token::Issuer;
+use super::{Config, Error, Tls};
+use crate::duration::MINUTE;
+
+const FORMS: &str =
+    "https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, swift://CONTAINER/PREFIX/ or file:///DIR/";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Backup {}
+pub struct Backup {
+    pub location: Location,
+    /// The name of a token of the right issuer. A directory has none.
+    pub token: Option<String>,
+    pub pattern: Option<Pattern>,
+    pub max_age: Duration,
+    pub every: Duration,
+}
 
-pub(super) fn parse(table: &Table, _: &Config) -> Result<Backup, Error> {
-    Err(table.error("", "this kind of section is not built yet"))
+/// Each prefix is empty or ends in a slash.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Location {
+    Blob { container: Url, prefix: String, tls: Tls },
+    Swift { container: String, prefix: String, ca: Option<PathBuf> },
+    Directory(PathBuf),
+}
+
+impl Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Blob { container, prefix, .. } => write!(f, "{container}/{prefix}"),
+            Self::Swift { container, prefix, .. } => write!(f, "swift://{container}/{prefix}"),
+            Self::Directory(path) => path.display().fmt(f),
+        }
+    }
+}
+
+pub(super) fn parse(table: &Table, config: &Config) -> Result<Backup, Error> {
+    table.allow(&["url", "token", "ca", "match", "max_age", "every"])?;
+    let location = location(&table.required::<String>("url")?, Tls::parse(table)?)
+        .map_err(|why| table.error("url", why))?;
+    let token: Option<String> = table.optional("token")?;
+    check_token(&location, token.as_deref(), config).map_err(|why| table.error("token", why))?;
+    let pattern = table.optional::<String>("match")?.map(|text| Pattern::new(text.trim_start_matches('/')));
+    Ok(Backup {
+        location,
+        token,
+        pattern: pattern.transpose().map_err(|error| table.error("match", error.msg))?,
+        max_age: table.period("max_age", 45 * MINUTE)?,
+        every: table.period("every", 5 * MINUTE)?,
+    })
+}
+
+fn check_token(location: &Location, name: Option<&str>, config: &Config) -> Result<(), String> {
+    match (location, name.map(|name| config.token(name)).transpose()?.map(|token| &token.issuer)) {
+        (Location::Directory(_), None)
+        | (Location::Blob { .. }, Some(Issuer::Azure(_)))
+        | (Location::Swift { .. }, Some(Issuer::Keystone(_))) => Ok(()),
+        (Location::Directory(_), _) => Err("a local directory takes no token".into()),
+        (Location::Blob { .. }, _) => Err("must name a token with issuer = \"azure\"".into()),
+        (Location::Swift { .. }, _) => Err("must name a token with issuer = \"keystone\"".into()),
+    }
+}
+
+fn location(text: &str, tls: Tls) -> Result<Location, String> {
+    let (scheme, rest) = text.split_once("://").unwrap_or_default();
+    match scheme.to_lowercase().as_str() {
+        "https" | "http" => blob(&parse_url(text)?, tls),
+        // As kops reads it: the names are plain text, with nothing escaped.
+        "swift" => match rest.split_once('/').unwrap_or((rest, "")) {
+            ("" | "." | "..", _) => Err("names no container; write swift://CONTAINER/PREFIX/".into()),
+            (container, prefix) => {
+                Ok(Location::Swift { container: container.into(), prefix: folder(prefix), ca: tls.ca })
+            }
+        },
+        "file" => parse_url(text)?
+            .to_file_path()
+            .map(Location::Directory)
+            .map_err(|()| "must have three slashes, as in file:///var/backups/".into()),
+        "azureblob" => {
+            let path = rest.split('?').next().unwrap_or_default().trim_end_matches('/');
+            Err(format!(
+                "azureblob:// means different things in different kops versions; write \
+                 https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, which is \
+                 https://ACCOUNT.blob.core.windows.net/{path}/ if yours begins with the container"
+            ))
+        }
+        _ => Err(format!("must be {FORMS}")),
+    }
+}
+
+fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).map_err(|error| format!("is not a URL ({error})"))?;
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query().is_some()
+        || url.fragment().is_some()
+    {
+        return Err(
+            "must not hold a password, a SAS or any other query; in a name, write ? as %3F and # as %23"
+                .into(),
+        );
+    }
+    Ok(url)
+}
+
+fn blob(url: &Url, tls: Tls) -> Result<Location, String> {
+    // An emulator has no host name for each account, so the account comes first in its path.
+    let is_emulator = url.domain().is_none_or(|domain| !domain.contains('.'));
+    if url.scheme() == "http" && !is_emulator {
+        return Err("must begin with https://, or the token would travel in the clear".into());
+    }
+    let steps: Vec<_> = url.path().trim_matches('/').split('/').collect();
+    let has_account = steps.len() > 1 && (is_emulator || steps[0] == "devstoreaccount1");
+    let (head, prefix) = steps.split_at(1 + usize::from(has_account));
+    if head.contains(&"") {
+        return Err(
+            "names no container; write https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/".into()
+        );
+    }
+    let mut container = url.clone();
+    container.set_path(&head.join("/"));
+    Ok(Location::Blob { container, prefix: folder(&unescape(&prefix.join("/"))), tls })
+}
+
+fn unescape(path: &str) -> String {
+    let as_form = path.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+    url::form_urlencoded::parse(as_form.as_bytes()).map(|(text, _)| text).collect()
+}
+
+/// With the final slash, `etcd/main` does not take in `etcd/main-old`.
+fn folder(prefix: &str) -> String {
+    match prefix.trim_matches('/') {
+        "" => String::new(),
+        prefix => format!("{prefix}/"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn a_url_splits_into_a_container_and_a_prefix() {
+        for (url, expected) in [
+            ("https://a.blob.core.windows.net/c/p/q/", ("https://a.blob.core.windows.net/c", "p/q/")),
+            ("https://a.blob.core.windows.net/c", ("https://a.blob.core.windows.net/c", "")),
+            ("https://a.b/c/x%20y+z&=é", ("https://a.b/c", "x y+z&=é/")),
+            ("https://127.0.0.1:10000/account/c/p", ("https://127.0.0.1:10000/account/c", "p/")),
+            ("http://localhost:10000/account/c/", ("http://localhost:10000/account/c", "")),
+            ("swift://My Backups/100%/main", ("My Backups", "100%/main/")),
+            ("swift://c", ("c", "")),
+        ] {
+            let (container, prefix) = match location(url, Tls::default()).unwrap() {
+                Location::Blob { container, prefix, .. } => (container.into(), prefix),
+                Location::Swift { container, prefix, .. } => (container, prefix),
+                Location::Directory(_) => panic!("{url} is not local"),
+            };
+            assert_eq!((container.as_str(), prefix.as_str()), expected);
+        }
+        assert_eq!(location("file:///a%20b/", Tls::default()), Ok(Location::Directory("/a b".into())));
+    }
+
+    #[test]
+    fn a_bad_section_is_refused_with_the_way_to_write_it() {
+        for (keys, advice) in [
+            ("url = 'azureblob://c/p'", "https://ACCOUNT.blob.core.windows.net/c/p/"),
+            ("url = 's3://bucket/p'", "swift://CONTAINER/PREFIX/"),
+            ("url = '/var/backups'", "file:///DIR/"),
+            ("url = 'file://var/backups'", "three slashes"),
+            ("url = 'https://a.b/'", "no container"),
+            ("url = 'swift:///p'", "no container"),
+            ("url = 'http://a.b/c'", "in the clear"),
+            ("url = 'https://a.b/c?sig=hunter2'", "SAS"),
+            ("url = 'https://a.b/c'", "issuer = \"azure\""),
+            ("url = 'https://a.b/c'\ntoken = 'other'", "no [token.other]"),
+            ("url = 'swift://c'\ntoken = 't'", "issuer = \"keystone\""),
+            ("url = 'file:///d'\ntoken = 't'", "takes no token"),
+            ("url = 'file:///d'\nmatch = '[a'", "`backup.b.match`"),
+        ] {
+            let text = format!("[token.t]\nissuer = 'azure'\nresource = 'r'\n[backup.b]\n{keys}");
+            let error = Config::parse(Path::new("/c.toml"), &text).unwrap_err().to_string();
+            assert!(error.contains(advice) && !error.contains("hunter2"), "{keys}: {error}");
+        }
+    }
 }

@@ -1,1 +1,210 @@
-//! An osauth session over a token that we hold.
+//! An osauth session over a token that we hold, within the bounds of [`http`].
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use osauth::services::ServiceType;
+use osauth::{AuthType, EndpointFilters};
+use reqwest012::header::{ACCEPT, HeaderMap, HeaderValue};
+use reqwest012::{Client, Method, RequestBuilder};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::Cloud;
+use crate::remote::{Error, http, quote, tls};
+
+#[derive(Clone, Copy)]
+pub struct Service {
+    name: &'static str,
+    catalog_type: &'static str,
+    /// The last step of the API's root, which a catalog may leave out.
+    version: Option<&'static str>,
+}
+
+pub const NEUTRON: Service = Service { name: "Neutron", catalog_type: "network", version: Some("v2.0") };
+pub const SWIFT: Service = Service { name: "Swift", catalog_type: "object-store", version: None };
+
+impl Service {
+    fn root(self, cloud: &Cloud) -> Result<Url, Error> {
+        let endpoint = cloud.endpoint(self.catalog_type).map_err(Error::Failed)?.trim_end_matches('/');
+        let root = match self.version {
+            Some(version) if !endpoint.ends_with(version) => Url::parse(&format!("{endpoint}/{version}")),
+            _ => Url::parse(endpoint),
+        };
+        root.ok()
+            .filter(|root| matches!(root.scheme(), "http" | "https"))
+            .ok_or_else(|| Error::Failed(format!("Keystone's catalog has no HTTP URL for {}", self.name)))
+    }
+}
+
+impl ServiceType for Service {
+    fn catalog_type(&self) -> &'static str {
+        self.catalog_type
+    }
+
+    /// Each of our services has one version. osauth's discovery would read a reply of any size, and
+    /// then send the token to whichever host that reply names.
+    fn version_discovery_supported(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Debug)]
+struct HeldToken {
+    header: HeaderValue,
+    root: Url,
+}
+
+#[async_trait]
+impl AuthType for HeldToken {
+    async fn authenticate(
+        &self,
+        _: &Client,
+        request: RequestBuilder,
+    ) -> Result<RequestBuilder, osauth::Error> {
+        Ok(request.header("x-auth-token", self.header.clone()))
+    }
+
+    async fn get_endpoint(&self, _: &Client, _: &str, _: &EndpointFilters) -> Result<Url, osauth::Error> {
+        Ok(self.root.clone())
+    }
+
+    /// The token's worker logs in, on its own schedule.
+    async fn refresh(&self, _: &Client) -> Result<(), osauth::Error> {
+        Ok(())
+    }
+}
+
+/// Calls to one service with one token. A `path` is a list of unescaped steps below the API's root.
+pub struct Session {
+    inner: osauth::Session,
+    service: Service,
+    secret: SecretString,
+    origin: String,
+}
+
+impl Session {
+    /// Reads the files of `cloud.tls`, and sends nothing.
+    pub async fn new(service: Service, secret: &SecretString, cloud: &Cloud) -> Result<Self, Error> {
+        let cannot = |cause: String| Error::Failed(format!("cannot call {}: {cause}", service.name));
+        let token = HeldToken { header: http::secret_header("", secret)?, root: service.root(cloud)? };
+        let origin = token.root.origin().ascii_serialization();
+        let client = Client::builder()
+            .use_preconfigured_tls(tls::client_config(&cloud.tls).await?)
+            .redirect(reqwest012::redirect::Policy::none())
+            .user_agent(http::USER_AGENT)
+            .build()
+            .map_err(|error| cannot(http::root_cause(&error)))?;
+        let inner = osauth::Session::new_with_client(client, token).await;
+        let inner = inner.map_err(|error| cannot(error.to_string()))?;
+        Ok(Self { inner, service, secret: secret.clone(), origin })
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T, Error> {
+        self.json(&self.send(Method::GET, path, query, None).await?.1)
+    }
+
+    pub async fn put<T: DeserializeOwned>(&self, path: &[&str], body: &Value) -> Result<T, Error> {
+        self.json(&self.send(Method::PUT, path, &[], Some(body)).await?.1)
+    }
+
+    pub(super) fn json<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(body)
+            .map_err(|_| Error::Failed(format!("{} answers with something unexpected", self.service.name)))
+    }
+
+    /// Only a success is `Ok`.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<(HeaderMap, Vec<u8>), Error> {
+        let (service, origin) = (self.service.name, &self.origin);
+        let mut request = self.inner.request(self.service, method, path).query(query);
+        request = request.header(ACCEPT, "application/json");
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let failed = |cause: String| Error::Failed(format!("cannot reach {service} at {origin}: {cause}"));
+        let exchange = async {
+            let mut response = request.send_unchecked().await.map_err(|error| failed(error.to_string()))?;
+            let mut body = Vec::new();
+            while let Some(chunk) =
+                response.chunk().await.map_err(|error| failed(http::root_cause(&error)))?
+            {
+                if body.len() + chunk.len() > http::BODY_LIMIT {
+                    let limit = http::BODY_LIMIT >> 20;
+                    return Err(Error::Failed(format!("{service} sent more than the limit of {limit} MiB")));
+                }
+                body.extend_from_slice(&chunk);
+            }
+            Ok((response.status(), std::mem::take(response.headers_mut()), body))
+        };
+        let limit: Duration = http::TIMEOUT;
+        let (status, headers, body) = tokio::time::timeout(limit, exchange).await.map_err(|_| {
+            Error::Failed(format!(
+                "{service} at {origin} did not answer within {}",
+                crate::duration::human(limit)
+            ))
+        })??;
+        if status.is_success() {
+            return Ok((headers, body));
+        }
+        let detail = if status.is_redirection() {
+            "a redirect, which is never followed".into()
+        } else {
+            quote(&reason(&body), &[self.secret.expose_secret()])
+        };
+        Err(Error::Status {
+            service,
+            status: status.as_u16(),
+            detail,
+            retry_after: http::retry_after(&headers),
+        })
+    }
+}
+
+/// Neutron and Keystone's middleware word a refusal in JSON, and Swift in HTML.
+fn reason(body: &[u8]) -> String {
+    let body = &body[..body.len().min(1 << 14)];
+    if let Ok(json) = serde_json::from_slice::<Value>(body) {
+        let places = ["/NeutronError/message", "/NeutronError", "/error/message", "/message", "/Code"];
+        return places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or_default().into();
+    }
+    let text = String::from_utf8_lossy(body);
+    let between_tags = text.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text));
+    between_tags.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_version_comes_once_however_the_catalog_spells_the_url() {
+        let root = |url: &str| {
+            let cloud = Cloud { endpoints: [("network".into(), Ok(url.into()))].into(), ..Cloud::default() };
+            NEUTRON.root(&cloud).map(String::from).ok()
+        };
+        for url in ["https://n/net", "https://n/net/", "https://n/net/v2.0", "https://n/net/v2.0/"] {
+            assert_eq!(root(url).as_deref(), Some("https://n/net/v2.0"), "{url}");
+        }
+        assert_eq!(root("unix:/run/neutron"), None);
+    }
+
+    #[test]
+    fn a_refusal_is_given_in_the_services_own_words() {
+        for (body, words) in [
+            (r#"{"NeutronError": {"type": "RouterNotFound", "message": "No router."}}"#, "No router."),
+            (r#"{"error": {"code": 401, "message": "Log in."}}"#, "Log in."),
+            ("<html><h1>Forbidden</h1><p>Access was denied.</p></html>", "Forbidden Access was denied."),
+            ("Authentication required", "Authentication required"),
+        ] {
+            assert_eq!(quote(&reason(body.as_bytes()), &[]), words);
+        }
+    }
+}

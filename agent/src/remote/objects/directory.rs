@@ -1,0 +1,128 @@
+//! A local directory as a store.
+
+use std::fs::{self, DirEntry, ReadDir};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::{Object, PAGE_SIZE};
+use crate::host::unblock;
+use crate::input;
+use crate::remote::Error;
+
+/// Each level holds a descriptor open.
+const DEEPEST: usize = 32;
+
+pub async fn visit(root: &Path, folder: &str, mut visitor: impl FnMut(&Object)) -> Result<(), Error> {
+    let (root, folder) = (root.to_owned(), folder.to_owned());
+    let mut walk = unblock(move || Walk::start(root, &folder)).await?;
+    while !walk.open.is_empty() {
+        let page;
+        (page, walk) = unblock(move || (walk.page(), walk)).await;
+        page?.iter().for_each(&mut visitor);
+    }
+    Ok(())
+}
+
+struct Walk {
+    root: PathBuf,
+    /// From the first directory down to the one being read.
+    open: Vec<ReadDir>,
+}
+
+impl Walk {
+    fn start(root: PathBuf, folder: &str) -> Result<Self, input::Error> {
+        // An absent folder is an empty one, as in any store, but the store itself must be there.
+        fs::read_dir(&root).map_err(|cause| input::Error { path: root.clone(), cause })?;
+        let path = root.join(folder);
+        let first = unless_gone(fs::read_dir(&path)).map_err(|cause| input::Error { path, cause })?;
+        Ok(Self { root, open: first.into_iter().collect() })
+    }
+
+    fn page(&mut self) -> Result<Vec<Object>, input::Error> {
+        let mut objects = Vec::new();
+        while objects.len() < PAGE_SIZE
+            && let Some(directory) = self.open.last_mut()
+        {
+            let Some(entry) = directory.next() else {
+                self.open.pop();
+                continue;
+            };
+            let entry = entry.map_err(|cause| input::Error { path: self.root.clone(), cause })?;
+            let found = unless_gone(self.enter(&entry))
+                .map_err(|cause| input::Error { path: entry.path(), cause })?;
+            objects.extend(found.flatten());
+        }
+        Ok(objects)
+    }
+
+    /// A link to a file counts as that file. A link to a directory is not followed, so there is no loop.
+    fn enter(&mut self, entry: &DirEntry) -> io::Result<Option<Object>> {
+        let path = entry.path();
+        if entry.file_type()?.is_dir() {
+            if self.open.len() >= DEEPEST {
+                return Err(io::Error::other(format!("lies deeper than the limit of {DEEPEST} directories")));
+            }
+            // Only root may read what fsck has found, and none of it is a backup.
+            if entry.file_name() != "lost+found" {
+                self.open.push(fs::read_dir(path)?);
+            }
+            return Ok(None);
+        }
+        let metadata = fs::metadata(&path)?;
+        let modified = metadata.modified()?.try_into().ok().filter(|_| metadata.is_file());
+        let name = path.strip_prefix(&self.root).unwrap_or(&path).to_string_lossy().into_owned();
+        Ok(modified.map(|modified| Object { name, size: metadata.len(), modified }))
+    }
+}
+
+/// Old backups are deleted while we look, and a link may lead nowhere or to itself.
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error)
+            if error.kind() == ErrorKind::NotFound || error.raw_os_error() == Some(nix::libc::ELOOP) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    async fn names(root: &Path, folder: &str) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        visit(root, folder, |object| names.push(object.name.clone())).await?;
+        names.sort();
+        Ok(names)
+    }
+
+    #[tokio::test]
+    async fn every_file_is_seen_once_whatever_links_there_are() {
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path();
+        fs::create_dir_all(root.join("a/b")).unwrap();
+        fs::write(root.join("a/b/c"), "x").unwrap();
+        for (link, target) in [("latest", "a/b/c"), ("up", "."), ("self", "self"), ("dangling", "gone")] {
+            symlink(target, root.join(link)).unwrap();
+        }
+        assert_eq!(names(root, "").await.unwrap(), ["a/b/c", "latest"]);
+        assert_eq!(names(root, "a/").await.unwrap(), ["a/b/c"]);
+        for number in 0..PAGE_SIZE {
+            fs::write(root.join(format!("a/{number}")), "").unwrap();
+        }
+        assert_eq!(names(root, "").await.unwrap().len(), PAGE_SIZE + 2);
+    }
+
+    #[tokio::test]
+    async fn an_absent_folder_is_empty_and_an_absent_or_bottomless_store_is_an_error() {
+        let dir = tempfile::tempdir().unwrap();
+        assert!(names(dir.path(), "control/").await.unwrap().is_empty());
+        assert!(matches!(names(&dir.path().join("gone"), "control/").await, Err(Error::Absent(_))));
+        fs::create_dir_all(dir.path().join("d/".repeat(DEEPEST))).unwrap();
+        assert!(names(dir.path(), "").await.unwrap_err().to_string().contains("limit of 32"));
+    }
+}
