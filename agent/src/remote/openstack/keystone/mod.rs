@@ -1,1 +1,110 @@
-//! Keystone v3: logging in, and checking a token.
+//! Keystone v3: logging in, and asking whether a token still holds.
+
+mod catalog;
+mod reply;
+mod request;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::RequestBuilder;
+use secrecy::SecretString;
+use serde_json::Value;
+use url::Url;
+
+pub use self::request::who;
+use super::Cloud;
+use super::credentials::{Credentials, Method};
+use crate::remote::http::{Client, Reply, secret_header};
+use crate::remote::{Error, Issued, quote};
+
+const SERVICE: &str = "Keystone";
+
+/// The token is in hand by then, and must not wait long for a nicety.
+const EXPIRY_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub enum LoginError {
+    /// Keystone does not take the secret or the scope. For a password, this counts towards a lockout.
+    Refused(Error),
+    /// The user, the trust or the application credential is unknown or barred.
+    Barred(Error),
+    /// The password is right, and not enough.
+    NeedsSecondFactor,
+    Other(Error),
+}
+
+impl From<Error> for LoginError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+pub async fn login(credentials: &Credentials) -> Result<Issued, LoginError> {
+    let client = Client::new(SERVICE, &credentials.tls).await?;
+    let request = client.request(reqwest::Method::POST, url(&credentials.auth_url, &["auth", "tokens"])?);
+    let reply = client.send(request.json(&request::body(credentials))).await?;
+    if !reply.is_success() {
+        return Err(refusal(&reply, credentials));
+    }
+    let (mut issued, application_credential) = reply::read(&reply, credentials)?;
+    if let (Some(cloud), Some(id)) = (&mut issued.cloud, application_credential) {
+        cloud.credential_expires_at =
+            application_credential_expiry(&client, cloud, &issued.secret, &id).await;
+    }
+    Ok(issued)
+}
+
+/// `None` where Keystone did not say.
+pub async fn is_alive(cloud: &Cloud, token: &SecretString) -> Option<bool> {
+    let client = Client::new(SERVICE, &cloud.tls).await.ok()?;
+    let request = client.request(reqwest::Method::HEAD, url(&cloud.auth_url, &["auth", "tokens"]).ok()?);
+    let request = with_token(request, token)?
+        .header("X-Subject-Token", secret_header("", token).ok()?)
+        // Without it, Keystone calls a token dead whose application credential has access rules.
+        .header("OpenStack-Identity-Access-Rules", "1.0");
+    match client.send(request).await.ok()?.status {
+        200 | 204 => Some(true),
+        401 | 404 => Some(false),
+        _ => None,
+    }
+}
+
+fn refusal(reply: &Reply, credentials: &Credentials) -> LoginError {
+    let body: Value = reply.json().unwrap_or_default();
+    let message = body["error"]["message"].as_str().unwrap_or_default();
+    let error = reply.error(quote(message, &[credentials.secret.expose()]));
+    let is_password = matches!(credentials.method, Method::Password { .. });
+    match reply.status {
+        401 if reply.header("Openstack-Auth-Receipt").is_some() => LoginError::NeedsSecondFactor,
+        401 if is_password => LoginError::Refused(error),
+        401 | 403 => LoginError::Barred(error),
+        // Any other 404 is from a wrong URL.
+        404 if message.starts_with("Could not find") => LoginError::Barred(error),
+        _ => LoginError::Other(error),
+    }
+}
+
+/// A token does not tell when its application credential ends, but its user may ask.
+async fn application_credential_expiry(
+    client: &Client,
+    cloud: &Cloud,
+    token: &SecretString,
+    id: &str,
+) -> Option<Timestamp> {
+    let url = url(&cloud.auth_url, &["users", &cloud.user_id, "application_credentials", id]).ok()?;
+    let request = with_token(client.request(reqwest::Method::GET, url), token)?.timeout(EXPIRY_TIMEOUT);
+    let body: Value = client.send(request).await.ok()?.json().ok()?;
+    reply::instant(body["application_credential"]["expires_at"].as_str()?)
+}
+
+fn with_token(request: RequestBuilder, token: &SecretString) -> Option<RequestBuilder> {
+    Some(request.header("X-Auth-Token", secret_header("", token).ok()?))
+}
+
+fn url(auth_url: &str, segments: &[&str]) -> Result<Url, Error> {
+    let invalid = || Error::Failed("auth_url is not a URL".into());
+    let mut url = Url::parse(auth_url).map_err(|_| invalid())?;
+    url.path_segments_mut().map_err(|()| invalid())?.extend(segments);
+    Ok(url)
+}

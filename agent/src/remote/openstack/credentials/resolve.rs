@@ -1,0 +1,127 @@
+//! From settings to one way of logging in.
+
+use std::path::PathBuf;
+
+use url::Url;
+
+use super::{Credentials, Domain, Method, Named, Scope, Secret, Settings};
+use crate::config::Tls;
+
+/// `secret` is the content of `password_file`.
+pub fn credentials(settings: &Settings, secret: Option<&str>) -> Result<Credentials, String> {
+    let auth_url = auth_url(settings)?;
+    let (method, secret) = if uses_application_credential(settings, secret.is_some())? {
+        let secret = secret.or(settings.get("application_credential_secret")).ok_or(
+            "the application credential's secret is missing; add it, or name a file that holds it as `password_file`",
+        )?;
+        (application_credential(settings)?, secret)
+    } else {
+        let user = user(settings).ok_or("it names no user and no application credential")?;
+        let secret = secret.or(settings.get("password")).ok_or(
+            "the password is missing; add it, or name a file that holds it as `password_file` in the token's section",
+        )?;
+        (Method::Password { user, scope: scope(settings) }, secret)
+    };
+    Ok(Credentials {
+        auth_url,
+        method,
+        secret: Secret(secret.into()),
+        region: settings.owned("region_name").filter(|region| region != "*"),
+        interface: interface(settings)?,
+        tls: tls(settings)?,
+        doubts: settings.doubts.clone(),
+    })
+}
+
+fn auth_url(settings: &Settings) -> Result<String, String> {
+    let text = settings.get("auth_url").ok_or("it has no auth_url (OS_AUTH_URL, auth-url or identity)")?;
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("auth_url is not a URL that starts with https:// or http://")?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("auth_url must not hold a user or a password".into());
+    }
+    let path = url.path().trim_end_matches('/');
+    let path = path.strip_suffix("/auth/tokens").unwrap_or(path);
+    let (parent, last) = path.rsplit_once('/').unwrap_or_default();
+    let prefix = match last.to_ascii_lowercase().as_str() {
+        "v2" | "v2.0" => {
+            return Err("auth_url ends in /v2.0, and only Identity v3 is supported; end it in /v3".into());
+        }
+        "v3" | "v3.0" => parent,
+        _ => path,
+    };
+    Ok(format!("{}{prefix}/v3", url.origin().ascii_serialization()))
+}
+
+fn uses_application_credential(settings: &Settings, has_password_file: bool) -> Result<bool, String> {
+    let has = |name| settings.get(name).is_some();
+    let has_password = has("password") || has_password_file;
+    let is_named = has("application_credential_id") || has("application_credential_name");
+    let has_secret = has("application_credential_secret");
+    match settings.get("auth_type").map(str::to_ascii_lowercase).as_deref() {
+        Some("v3applicationcredential" | "applicationcredential" | "application_credential") => Ok(true),
+        Some("password" | "v3password") if has_password && user(settings).is_some() => Ok(false),
+        None | Some("password" | "v3password") if has("password") => Ok(is_named && has_secret),
+        None | Some("password" | "v3password") => Ok(is_named || has_secret),
+        Some(other) => Err(format!(
+            "auth_type {:?} is not supported; use a password or an application credential",
+            other.split_whitespace().next().unwrap_or_default()
+        )),
+    }
+}
+
+fn application_credential(settings: &Settings) -> Result<Method, String> {
+    if let Some(id) = settings.owned("application_credential_id") {
+        return Ok(Method::ApplicationCredentialId(id));
+    }
+    let name = settings.owned("application_credential_name");
+    Ok(Method::ApplicationCredentialName {
+        name: name.ok_or("the application credential has neither an id nor a name")?,
+        user: user(settings).ok_or("an application credential given by name needs its user's name or id")?,
+    })
+}
+
+fn domain(settings: &Settings, prefix: &str) -> Option<Domain> {
+    let id = settings.owned(&format!("{prefix}domain_id")).map(Domain::Id);
+    id.or_else(|| settings.owned(&format!("{prefix}domain_name")).map(Domain::Name))
+}
+
+fn first_domain(settings: &Settings, prefixes: &[&str]) -> Domain {
+    let found = prefixes.iter().find_map(|prefix| domain(settings, prefix));
+    found.unwrap_or_else(|| Domain::Id("default".into()))
+}
+
+fn user(settings: &Settings) -> Option<Named> {
+    let by_name = |name| Named::Name(name, first_domain(settings, &["user_", "", "default_"]));
+    settings.owned("user_id").map(Named::Id).or_else(|| settings.owned("username").map(by_name))
+}
+
+fn project(settings: &Settings) -> Option<Named> {
+    let by_name = |name| Named::Name(name, first_domain(settings, &["project_", "", "default_", "user_"]));
+    settings.owned("project_id").map(Named::Id).or_else(|| settings.owned("project_name").map(by_name))
+}
+
+/// Keystone takes one scope. A plain domain comes last, since it may be only the user's.
+fn scope(settings: &Settings) -> Option<Scope> {
+    let trust = settings.owned("trust_id").map(Scope::Trust);
+    trust
+        .or_else(|| project(settings).map(Scope::Project))
+        .or_else(|| settings.get("system_scope").map(|_| Scope::System))
+        .or_else(|| domain(settings, "").map(Scope::Domain))
+}
+
+fn interface(settings: &Settings) -> Result<String, String> {
+    match settings.get("interface").unwrap_or("public").to_ascii_lowercase().trim_end_matches("url") {
+        name @ ("public" | "internal" | "admin") => Ok(name.into()),
+        _ => Err("interface must be public, internal or admin".into()),
+    }
+}
+
+fn tls(settings: &Settings) -> Result<Tls, String> {
+    let path = |name| settings.get(name).map(PathBuf::from);
+    if path("key").is_some() && path("cert").is_none() {
+        return Err("it names a client key, but no client certificate".into());
+    }
+    let insecure = settings.flag("insecure")? == Some(true) || settings.flag("verify")? == Some(false);
+    Ok(Tls { ca: path("cacert").filter(|_| !insecure), cert: path("cert"), key: path("key"), insecure })
+}

@@ -1,0 +1,145 @@
+//! YAML as a tree of text. A typed reader would turn `password: 007700` into a number.
+
+use std::collections::BTreeMap;
+
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
+
+/// A clouds.yaml nests 7 deep at most.
+const DEEPEST: usize = 32;
+
+/// What a document may grow to in memory, with every alias filled in.
+const LARGEST: usize = 8 << 20;
+const NODE_SIZE: usize = 64;
+
+#[derive(Clone, Default)]
+pub enum Node {
+    #[default]
+    Null,
+    Text(String),
+    List(Vec<Node>),
+    Map(BTreeMap<String, Node>),
+}
+
+impl Node {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match self {
+            Self::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &Self)> {
+        let map = if let Self::Map(map) = self { Some(map) } else { None };
+        map.into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// The size in memory, and the depth.
+    fn measure(&self) -> (usize, usize) {
+        let own = NODE_SIZE + self.text().map_or(0, str::len);
+        let children = self.items().iter().map(|item| ("", item)).chain(self.entries());
+        children.fold((own, 0), |(size, depth), (key, child)| {
+            let below = child.measure();
+            (size + key.len() + below.0, depth.max(below.1 + 1))
+        })
+    }
+}
+
+/// Reads the first document.
+pub fn parse(text: &str) -> Result<Node, String> {
+    let mut reader =
+        Reader { events: Parser::new_from_str(text), anchors: BTreeMap::new(), size: 0, line: 1 };
+    Ok(reader.node(0)?.unwrap_or_default())
+}
+
+struct Reader<I> {
+    events: I,
+    anchors: BTreeMap<usize, Node>,
+    size: usize,
+    line: usize,
+}
+
+impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<I> {
+    /// `None` at the end of the enclosing list or map.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, String> {
+        self.spend((NODE_SIZE, depth))?;
+        while let Some(event) = self.events.next() {
+            // The parser's own words may quote the line.
+            let (event, span) = event.map_err(|error| invalid(error.marker().line()))?;
+            self.line = span.start.line();
+            let (node, anchor) = match event {
+                Event::Scalar { tag: Some(tag), .. } if !tag.is_yaml_core_schema() => {
+                    return Err(invalid(self.line));
+                }
+                Event::Scalar { value, style, anchor_id, .. } => {
+                    let is_null = matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
+                    let is_null = is_null && matches!(style, ScalarStyle::Plain { .. });
+                    (if is_null { Node::Null } else { Node::Text(value.into_owned()) }, anchor_id)
+                }
+                Event::SequenceStart { anchor_id, .. } => (self.list(depth + 1)?, anchor_id),
+                Event::MappingStart { anchor_id, .. } => (self.map(depth + 1)?, anchor_id),
+                Event::Alias { anchor_id, .. } => {
+                    let node = self.anchors.get(&anchor_id).cloned().ok_or_else(|| invalid(self.line))?;
+                    let (size, below) = node.measure();
+                    self.spend((size, depth + below))?;
+                    (node, 0)
+                }
+                Event::UnresolvedAlias { .. } => return Err(invalid(self.line)),
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
+                _ => continue,
+            };
+            if anchor != 0 {
+                self.spend(node.measure())?;
+                self.anchors.insert(anchor, node.clone());
+            }
+            return Ok(Some(node));
+        }
+        Ok(None)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Node, String> {
+        std::iter::from_fn(|| self.node(depth).transpose()).collect::<Result<_, _>>().map(Node::List)
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Node, String> {
+        let mut map = BTreeMap::new();
+        while let Some(key) = self.node(depth)? {
+            let value = self.node(depth)?.unwrap_or_default();
+            match key {
+                Node::Text(key) if key == "<<" => {
+                    for (key, value) in value.items().iter().chain([&value]).flat_map(Node::entries) {
+                        map.entry(key.into()).or_insert_with(|| value.clone());
+                    }
+                }
+                Node::Text(key) => drop(map.insert(key, value)),
+                _ => return Err(invalid(self.line)),
+            }
+        }
+        Ok(Node::Map(map))
+    }
+
+    fn spend(&mut self, (size, depth): (usize, usize)) -> Result<(), String> {
+        self.size += size;
+        if depth > DEEPEST {
+            return Err(format!("line {} nests deeper than the limit of {DEEPEST}", self.line));
+        }
+        if self.size > LARGEST {
+            return Err(format!(
+                "at line {} it expands beyond the limit of {} MiB",
+                self.line,
+                LARGEST >> 20
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn invalid(line: usize) -> String {
+    format!("line {line} is not valid YAML; indent with spaces, and put a value with punctuation in quotes")
+}
