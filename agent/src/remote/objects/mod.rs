@@ -20,11 +20,13 @@ pub const PAGE_SIZE: usize = 1000;
 const MOST_PAGES: usize = 10_000;
 const LONGEST: Duration = Duration::from_secs(120);
 
+/// A smaller difference may be only the rounding of a date, and the reply's time on its way.
+const SAME_CLOCK: SignedDuration = SignedDuration::from_secs(5);
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     pub name: String,
     pub size: u64,
-    /// By the store's clock.
     pub modified: Timestamp,
 }
 
@@ -37,7 +39,7 @@ pub struct Page {
 }
 
 /// Shows `visitor` every object in `folder`, which is empty or ends in a slash, named as seen from
-/// `location`. Gives how far the store's clock is ahead of the host's.
+/// `location`. Times are moved to the host's clock, so an age is right even where that clock is not.
 ///
 /// After an error, the visitor may have seen only some.
 pub async fn visit(
@@ -46,11 +48,9 @@ pub async fn visit(
     secret: Option<&SecretString>,
     cloud: Option<&Cloud>,
     mut visitor: impl FnMut(&Object),
-) -> Result<SignedDuration, Error> {
+) -> Result<(), Error> {
     match (location, secret, cloud) {
-        (Location::Directory(root), ..) => {
-            directory::visit(root, folder, visitor).await.map(|()| SignedDuration::ZERO)
-        }
+        (Location::Directory(root), ..) => directory::visit(root, folder, visitor).await,
         (Location::Blob { container, prefix, tls }, Some(secret), _) => {
             let (container, wanted) =
                 (blob::Container::new(container, tls, secret).await?, [prefix, folder].concat());
@@ -72,20 +72,21 @@ async fn follow(
     prefix: &str,
     folder: &str,
     visitor: &mut impl FnMut(&Object),
-) -> Result<SignedDuration, Error> {
+) -> Result<(), Error> {
     let (mut marker, started) = (None, tokio::time::Instant::now());
     for _ in 0..MOST_PAGES {
         let page = fetch(marker.as_deref()).await?;
-        let skew = page.date.map(|date| date.duration_since(Timestamp::now()));
+        let host_ahead = page.date.map(|date| Timestamp::now().duration_since(date));
+        let host_ahead = host_ahead.filter(|ahead| ahead.abs() >= SAME_CLOCK).unwrap_or_default();
         for mut object in page.objects {
             if object.name.strip_prefix(prefix).is_some_and(|name| name.starts_with(folder)) {
                 object.name.drain(..prefix.len());
+                object.modified = object.modified.checked_add(host_ahead).unwrap_or(object.modified);
                 visitor(&object);
             }
         }
         if page.next.is_none() {
-            // A smaller difference is only the rounding of the date, and the reply's time on its way.
-            return Ok(skew.filter(|skew| skew.abs().as_secs() >= 5).unwrap_or_default());
+            return Ok(());
         }
         if page.next == marker {
             return Err(Error::Failed("the store gives the same page again and again".into()));
@@ -111,7 +112,7 @@ mod tests {
         let fetch =
             async |marker: Option<&str>| page(marker.map_or(0, |marker| marker.parse().unwrap())).await;
         let result = follow(fetch, "p/", "f/", &mut |object| names.push(object.name.clone())).await;
-        result.map(|_| names).map_err(|error| error.to_string())
+        result.map(|()| names).map_err(|error| error.to_string())
     }
 
     fn page(names: &[&str], next: Option<usize>) -> Result<Page, Error> {

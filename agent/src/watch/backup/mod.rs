@@ -1,25 +1,80 @@
-//! `[backup.NAME]`
+//! `[backup.NAME]`: lists a store, and judges the age of its newest backup.
+
+mod judge;
+mod tally;
 
 use std::rc::Rc;
 
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep_until};
+
+use self::tally::Tally;
 use super::{Context, Watcher};
 use crate::config::backup::Backup;
-use crate::health::{Reporter, Verdict};
+use crate::health::{Gauge, Reason, Reporter};
+use crate::remote::{self, objects};
+use crate::token::{CallError, Handle, Token};
 
-pub(super) struct BackupWatcher {}
+pub(super) struct BackupWatcher {
+    config: Backup,
+    handle: Option<Handle>,
+    next_look: Instant,
+    /// Listings that have failed in a row.
+    failures: u32,
+    /// Set while another token could help. It holds the one that did not, if there was one.
+    wants_token: Option<Option<Rc<Token>>>,
+}
 
 impl BackupWatcher {
-    pub fn new(_config: Backup, _context: Rc<Context>) -> Self {
-        Self {}
+    pub fn new(config: Backup, context: Rc<Context>) -> Self {
+        let handle = config.token.as_ref().map(|name| context.tokens.handle(name));
+        Self { config, handle, next_look: Instant::now(), failures: 0, wants_token: None }
+    }
+
+    async fn list(&self, token: Option<&Token>) -> Result<Tally, remote::Error> {
+        let (secret, cloud) =
+            (token.map(|token| &token.secret), token.and_then(|token| token.cloud.as_ref()));
+        let (mut tally, now) = (Tally::default(), Timestamp::now());
+        let count = |object: &_| tally.add(object, self.config.pattern.as_ref(), now);
+        objects::visit(&self.config.location, "", secret, cloud, count).await?;
+        Ok(tally)
+    }
+
+    async fn other_token(&mut self) {
+        let (Some(handle), Some(tried)) = (&mut self.handle, &self.wants_token) else {
+            return std::future::pending().await;
+        };
+        while handle.current().is_none_or(|token| tried.as_ref().is_some_and(|tried| tried.is_same(&token))) {
+            handle.answered().await;
+        }
     }
 }
 
 impl Watcher for BackupWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
+        let seen = match &self.handle {
+            Some(handle) => handle.call(async |token| self.list(Some(token)).await).await,
+            None => self.list(None).await.map_err(CallError::from),
+        };
+        let now = Timestamp::now();
+        let verdict = judge::judge(&self.config, &seen, now);
+        // After a failure the last figure stays, so that an alert on its age still fires.
+        if let Ok(tally) = &seen {
+            let newest = tally.newest.as_ref().map(|newest| newest.modified.as_second() as f64);
+            reporter.gauge(Gauge::NewestBackup, newest);
+        }
+        self.failures =
+            if verdict.reason == Reason::CheckFailed { self.failures.saturating_add(1) } else { 0 };
+        self.next_look = Instant::now() + judge::pause(&self.config, &seen, self.failures, now);
+        let lacks_token = verdict.reason == Reason::Denied || matches!(seen, Err(CallError::NoToken(_)));
+        self.wants_token = self.handle.as_ref().filter(|_| lacks_token).map(Handle::current);
+        reporter.post(verdict);
     }
 
     async fn wait(&mut self) {
-        std::future::pending().await
+        tokio::select! {
+            () = sleep_until(self.next_look) => {}
+            () = self.other_token() => {}
+        }
     }
 }
