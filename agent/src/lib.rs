@@ -4,12 +4,17 @@
 //! `publish`, `remote`, `host`, `health`, `config`, `input`, `duration`.
 
 mod act;
+mod cli;
 mod config;
+mod daemon;
 mod duration;
 mod health;
 mod host;
 mod input;
 mod publish;
 mod remote;
+mod report;
 mod token;
 mod watch;
+
+pub use cli::main;

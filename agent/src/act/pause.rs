@@ -25,9 +25,13 @@ pub async fn current(store: &Store) -> io::Result<Option<Pause>> {
     Ok(pause.filter(|pause| pause.until.is_none_or(|until| Timestamp::now() < until)))
 }
 
-/// Waits out a pause. An unreadable disk is no pause: that is when a hook matters most.
-pub async fn wait_out(store: &Store) {
+/// Waits out a pause, and tells whether there was one. An unreadable disk is no pause: that is
+/// when a hook matters most.
+pub async fn wait_out(store: &Store) -> bool {
+    let mut waited = false;
     while let Ok(Some(_)) = current(store).await {
         tokio::time::sleep(SECOND).await;
+        waited = true;
     }
+    waited
 }

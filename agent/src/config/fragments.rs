@@ -24,6 +24,16 @@ pub fn merge(path: &Path) -> Result<Table, Error> {
     Ok(merged)
 }
 
+/// The last path that any fragment gives for `key`, however broken the rest of the config is.
+pub fn salvage(path: &Path, key: &str) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    let drop_ins = drop_ins(&path.with_file_name("conf.d")).unwrap_or_default();
+    drop_ins.iter().rev().chain([&path]).find_map(|file| {
+        let text = input::read_text(file).ok()?;
+        text.lines().find_map(|line| Table::parse(file, line).ok()?.optional(key).ok()?)
+    })
+}
+
 fn drop_ins(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = match dir.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),

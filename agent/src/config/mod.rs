@@ -99,6 +99,16 @@ impl Config {
         Self::validate(&fragments::merge(path)?)
     }
 
+    /// For a config that does not load: no more than where the running agent is to be found.
+    pub fn salvage(path: &Path) -> Result<Self, Error> {
+        let blank = Self::parse(path, "")?;
+        Ok(Self {
+            runtime_dir: fragments::salvage(path, "runtime_dir").unwrap_or(blank.runtime_dir),
+            state_dir: fragments::salvage(path, "state_dir").unwrap_or(blank.state_dir),
+            ..blank
+        })
+    }
+
     /// Reads `text` as if it were the only file, at `path`.
     pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
         Self::validate(&Table::parse(path, text)?)

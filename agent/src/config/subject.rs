@@ -18,7 +18,7 @@ impl Subject {
         Self(format!("{kind}:{name}"))
     }
 
-    pub(super) fn of_section(kind: &str, name: &str) -> Result<Self, String> {
+    pub fn of_section(kind: &str, name: &str) -> Result<Self, String> {
         let subject = Self::new(kind, name);
         let valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));

@@ -73,6 +73,10 @@ impl Board {
         Reporter { board: self.clone(), subject }
     }
 
+    pub fn has(&self, subject: &Subject) -> bool {
+        self.conditions.borrow().contains_key(subject)
+    }
+
     /// Worst first, then by subject.
     pub fn conditions(&self) -> Vec<Condition> {
         let mut conditions: Vec<_> = self.conditions.borrow().values().cloned().collect();

@@ -2,8 +2,10 @@
 
 mod board;
 mod grace;
+mod troubles;
 mod verdict;
 
 pub use board::{Board, Change, Condition, Gauge, Reporter};
 pub use grace::Grace;
+pub use troubles::{Trouble, Troubles};
 pub use verdict::{Reason, State, Verdict, printable};

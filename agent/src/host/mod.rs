@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod clock;
 pub mod disk;
+pub mod http_server;
 pub mod netlink;
 pub mod node;
 pub mod process;

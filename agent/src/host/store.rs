@@ -1,8 +1,8 @@
 //! Small facts that outlive the process. Nothing here may be a secret.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -41,7 +41,7 @@ impl Store {
     pub fn new(config: &Config) -> Self {
         Self {
             disk: config.state_dir.clone(),
-            stand_in: private_dir(&config.runtime_dir).join("state"),
+            stand_in: private_dir(&config.runtime_dir),
             disk_turn: Arc::default(),
         }
     }
@@ -107,8 +107,21 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write().map_err(|cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display())))
 }
 
+/// Any parents that it makes are open to all: one of them may be runtime_dir.
 pub fn make_private_dir(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+    make_dir(dir, 0o700)
+}
+
+fn make_dir(dir: &Path, mode: u32) -> io::Result<()> {
+    if let Some(parent) = dir.parent().filter(|parent| !parent.exists()) {
+        make_dir(parent, 0o755)?;
+    }
+    match DirBuilder::new().mode(mode).create(dir) {
+        // The umask may have taken some of the mode away.
+        Ok(()) => fs::set_permissions(dir, Permissions::from_mode(mode)),
+        Err(_) if dir.is_dir() => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 fn read_if_there(path: &Path) -> io::Result<Option<Vec<u8>>> {

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use tokio::sync::{Notify, oneshot, watch};
+use tokio::time::Instant;
 
 use super::Token;
+use super::worker::LONGEST_ROUND;
 use crate::health::{Reason, Verdict};
 use crate::host::clock::Uptime;
 use crate::remote;
@@ -20,6 +22,9 @@ pub(super) struct Slot {
     pub held: watch::Sender<Held>,
     pub requests: RefCell<Vec<Request>>,
     pub requested: Notify,
+    pub wanted: Notify,
+    /// When the worker last went round its loop; `None` while there is no worker.
+    pub pulse: Cell<Option<Instant>>,
 }
 
 #[derive(Clone, Default)]
@@ -39,12 +44,27 @@ pub(super) struct Request {
 impl Tokens {
     pub fn handle(&self, name: &str) -> Handle {
         let slot = self.slot(name);
+        slot.wanted.notify_one();
         Handle {
             name: name.into(),
             changes: slot.held.subscribe(),
             slot,
             fresh_one_refused: Cell::new(false),
         }
+    }
+
+    /// Resolves once someone has taken a handle.
+    pub async fn wanted(&self, name: &str) {
+        self.slot(name).wanted.notified().await;
+    }
+
+    /// Whether every worker still goes round its loop.
+    pub fn make_progress(&self) -> bool {
+        self.0
+            .borrow()
+            .values()
+            .filter_map(|slot| slot.pulse.get())
+            .all(|pulse| pulse.elapsed() < LONGEST_ROUND)
     }
 
     pub(super) fn slot(&self, name: &str) -> Rc<Slot> {

@@ -6,10 +6,18 @@ use jiff::{SignedDuration, Timestamp};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::duration::{SECOND, human};
 use crate::host::clock::Uptime;
+use crate::remote::Issued;
 use crate::remote::openstack::Cloud;
 
-const HANDOVER: Duration = Duration::from_secs(2);
+pub(super) const HANDOVER: Duration = Duration::from_secs(2);
+
+/// Tokens with a large catalog or many groups reach a few KiB.
+const LONGEST_TOKEN: usize = 64 << 10;
+
+/// Clocks that seem this close agree: an issuer rounds its time, and its reply takes a while.
+const SAME_CLOCK: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Token {
@@ -34,6 +42,50 @@ fn expose<S: Serializer>(secret: &SecretString, serializer: S) -> Result<S::Ok, 
 }
 
 impl Token {
+    /// Works out the life of a token that has just arrived. `held` is the one from before.
+    pub(super) fn accept(
+        issued: Issued,
+        held: Option<&Self>,
+        now: Uptime,
+        wall: Timestamp,
+    ) -> Result<Self, String> {
+        let text = issued.secret.expose_secret();
+        if text.is_empty() || text.len() > LONGEST_TOKEN || !text.bytes().all(|byte| byte.is_ascii_graphic())
+        {
+            return Err("the issuer gave an empty or malformed token".into());
+        }
+        // `expires_in` may count from issue, so it only tells how late the issuer's clock is at least.
+        let at_least = issued.expires_in.and_then(|life| issued.expires_at.checked_sub(life).ok());
+        let issuer_now = issued.issuer_now.unwrap_or(wall).max(at_least.unwrap_or(Timestamp::MIN));
+        let skew = issuer_now.duration_since(wall);
+        let left = if skew.abs() <= SAME_CLOCK {
+            issued.expires_at.duration_since(wall.max(issuer_now))
+        } else {
+            issued.expires_at.duration_since(issuer_now) - SignedDuration::from_secs(1)
+        };
+        let mut token = Self {
+            lifetime: issued.issued_at.and_then(|at| issued.expires_at.duration_since(at).try_into().ok()),
+            deadline: now + left.try_into().unwrap_or_default(),
+            first_seen: now,
+            last_seen: now,
+            secret: issued.secret,
+            expires_at: issued.expires_at,
+            skew,
+            cloud: issued.cloud,
+        };
+        let repeated = held.filter(|held| held.is_same(&token));
+        if let Some(held) = repeated {
+            token.deadline = token.deadline.min(held.deadline);
+            token.expires_at = token.expires_at.min(held.expires_at);
+            token.first_seen = held.first_seen;
+        }
+        if token.is_live(now) || repeated.is_some() && token.has_just_died(now) {
+            return Ok(token);
+        }
+        let ago = (now - token.deadline).max((-left).try_into().unwrap_or_default()).max(SECOND);
+        Err(format!("the issuer gave a token that expired {} ago", human(ago)))
+    }
+
     pub fn is_live(&self, now: Uptime) -> bool {
         now < self.deadline
     }
@@ -45,5 +97,66 @@ impl Token {
 
     pub fn is_same(&self, other: &Self) -> bool {
         self.secret.expose_secret() == other.secret.expose_secret()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: i64 = 1_000_000;
+
+    fn accept(
+        secret: &str,
+        expires_at: i64,
+        date: Option<i64>,
+        expires_in: u32,
+        held: Option<&Token>,
+        later: u32,
+    ) -> Result<Token, String> {
+        let moment = |offset| Timestamp::from_second(NOW + offset).unwrap();
+        let issued = Issued {
+            secret: secret.into(),
+            expires_at: moment(expires_at),
+            issued_at: None,
+            issuer_now: date.map(moment),
+            expires_in: Some(expires_in * SECOND),
+            cloud: None,
+        };
+        Token::accept(issued, held, Uptime(later * SECOND), moment(later.into()))
+    }
+
+    #[test]
+    fn life_is_taken_from_the_issuers_own_times() {
+        // (expires_on, Date, expires_in) as offsets from the host's clock, then life and skew.
+        let rows = [
+            (3600, Some(0), 3600, 3600, 0),
+            (600, Some(0), 86400, 600, 0),
+            (7200 + 3600, Some(7200), 3600, 3599, 7200),
+            (-7200 + 3600, Some(-7200), 3600, 3599, -7200),
+            (7200 + 3600, None, 3600, 3599, 7200),
+        ];
+        for (expires_at, date, expires_in, life, skew) in rows {
+            let token = accept("t", expires_at, date, expires_in, None, 0).unwrap();
+            assert_eq!((token.deadline.0.as_secs(), token.skew.as_secs()), (life, skew));
+        }
+    }
+
+    #[test]
+    fn an_empty_malformed_or_expired_token_is_refused() {
+        for (secret, expires_at) in [("", 60), ("a\r\nHeader: b", 60), ("t", -60), ("t", 0)] {
+            assert!(accept(secret, expires_at, Some(0), 60, None, 0).is_err(), "{secret:?} {expires_at}");
+        }
+    }
+
+    #[test]
+    fn a_repeated_token_never_gains_life() {
+        let first = accept("t", 60, Some(0), 60, None, 0).unwrap();
+        let again = accept("t", 90, Some(30), 60, Some(&first), 30).unwrap();
+        assert_eq!((again.deadline, again.expires_at), (first.deadline, first.expires_at));
+        assert_eq!(
+            accept("t", 130, Some(70), 60, Some(&again), 70).unwrap_err(),
+            "the issuer gave a token that expired 10s ago"
+        );
     }
 }

@@ -1,0 +1,52 @@
+//! How a command ends. The numbers suit node-problem-detector's plugin protocol.
+
+use std::fmt::Display;
+
+use crate::config;
+use crate::health::{Condition, State};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Healthy = 0,
+    Failed = 1,
+    Usage = 2,
+    Unknown = 3,
+}
+
+impl Exit {
+    pub fn of(conditions: &[Condition]) -> Self {
+        match conditions.iter().map(|condition| condition.state).max() {
+            Some(State::Fail) => Self::Failed,
+            Some(State::Unknown) => Self::Unknown,
+            _ => Self::Healthy,
+        }
+    }
+}
+
+/// Ends the command with a message on stderr.
+pub struct Failure {
+    pub exit: Exit,
+    pub message: String,
+}
+
+pub type Outcome = Result<Exit, Failure>;
+
+impl Failure {
+    pub fn failed(message: impl Display) -> Self {
+        Self { exit: Exit::Failed, message: message.to_string() }
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self { exit: Exit::Usage, message: message.to_string() }
+    }
+
+    pub fn unknown(message: impl Display) -> Self {
+        Self { exit: Exit::Unknown, message: message.to_string() }
+    }
+}
+
+impl From<config::Error> for Failure {
+    fn from(error: config::Error) -> Self {
+        Self::usage(error)
+    }
+}

@@ -1,0 +1,175 @@
+//! The command line: one file for each command.
+
+mod accept;
+mod check;
+mod exit;
+mod init;
+mod output;
+mod pause;
+mod refresh;
+mod routes;
+mod run;
+mod status;
+mod token;
+mod validate;
+mod wait;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use exit::{Exit, Failure, Outcome};
+
+use crate::config::{self, Config};
+use crate::daemon::control::{self, Request, Response};
+use crate::health::printable;
+use crate::remote::azure::imds;
+
+#[derive(Parser)]
+#[command(
+    version,
+    about,
+    after_help = "Exit status: 0 healthy, 1 failing, 2 bad usage or config, 3 unknown or no agent."
+)]
+struct Cli {
+    /// The config file; conf.d/*.toml beside it is merged in
+    #[arg(long, global = true, value_name = "FILE", default_value = config::DEFAULT_PATH)]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the agent; SIGHUP reloads the config
+    Run,
+    /// Show the running agent's conditions
+    Status(output::Selection),
+    /// Judge everything once, with no agent; publishes and restarts nothing
+    Check(output::Selection),
+    /// Wait until the agent runs and the subjects are ok or warn
+    Wait(wait::Args),
+    /// Check the config and the credential files that it names, with no network
+    Validate,
+    /// Look at this host and print a config for it
+    Init(init::Args),
+    /// Print a live token
+    Token(token::Args),
+    /// Run a command with a live token in its environment
+    Exec(token::ExecArgs),
+    /// Ask a token's issuer now
+    Refresh(refresh::Args),
+    /// List routes, or delete stale cloud routes
+    Routes(routes::Args),
+    /// Take the cluster that is in etcd now as the right one
+    Accept(accept::Args),
+    /// Hold back every hook and restart
+    Pause(pause::Args),
+    /// End a pause
+    Resume,
+    #[command(hide = true)]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The `hostkeel` program. Call it first in `main`, while the process has one thread.
+pub fn main() -> ExitCode {
+    // The probe runs every few seconds, so it skips all that it does not need.
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    if let [_, command, rest @ ..] = &arguments[..]
+        && command == "probe"
+    {
+        return crate::host::disk::probe_main(rest);
+    }
+    let Cli { config, command } = Cli::parse_from(arguments);
+    if !matches!(command, Command::Exec(_)) {
+        forget_identity_variables();
+    }
+    let exit = in_runtime(dispatch(command, &config)).unwrap_or_else(|Failure { exit, message }| {
+        output::complain(&printable(&message));
+        exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+#[allow(unsafe_code)]
+fn forget_identity_variables() {
+    for name in imds::MISLEADING_VARIABLES {
+        // SAFETY: no other thread has been started yet.
+        unsafe { std::env::remove_var(name) };
+    }
+}
+
+fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, command);
+    // A thread may be waiting for a hung disk.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn dispatch(command: Command, path: &Path) -> Outcome {
+    if !matches!(command, Command::Run) {
+        crate::report::log::start_for_command();
+    }
+    match command {
+        Command::Run => Box::pin(run::run(path)).await,
+        Command::Status(selection) => status::run(selection, &Agent::find(path)?).await,
+        Command::Check(selection) => Box::pin(check::run(selection, &Config::load(path)?)).await,
+        Command::Wait(args) => wait::run(args, &Agent::find(path)?).await,
+        Command::Validate => validate::run(path),
+        Command::Init(args) => Box::pin(init::run(args, path)).await,
+        Command::Token(args) => token::print(args, &Agent::find(path)?).await,
+        Command::Exec(args) => token::exec(args, &Agent::find(path)?).await,
+        Command::Refresh(args) => refresh::run(args, &Agent::find(path)?).await,
+        Command::Routes(args) => Box::pin(routes::run(args, &Config::load(path)?)).await,
+        Command::Accept(args) => Box::pin(accept::run(args, &Config::load(path)?)).await,
+        Command::Pause(args) => pause::pause(args, &Agent::find(path)?).await,
+        Command::Resume => pause::resume(&Agent::find(path)?).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "hostkeel", &mut script);
+            output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Healthy)
+        }
+    }
+}
+
+/// The running agent. It can be reached even through a broken config, since it runs on with the old one.
+struct Agent {
+    config: Config,
+    config_error: Option<String>,
+}
+
+impl Agent {
+    fn find(path: &Path) -> Result<Self, Failure> {
+        Ok(match Config::load(path) {
+            Ok(config) => Self { config, config_error: None },
+            Err(error) => Self { config: Config::salvage(path)?, config_error: Some(error.to_string()) },
+        })
+    }
+
+    async fn ask(&self, request: Request) -> Result<Response, Failure> {
+        control::ask(&self.config.runtime_dir, request)
+            .await
+            .map_err(|why| self.blame_config(Failure::unknown(why)))
+    }
+
+    /// A broken config is the likelier cause of `failure`.
+    fn blame_config(&self, failure: Failure) -> Failure {
+        self.config_error.clone().map_or(failure, Failure::usage)
+    }
+
+    fn expect_token(&self, name: &str) -> Result<(), Failure> {
+        match self.config_error {
+            Some(_) => config::Subject::of_section("token", name).map(drop),
+            None => self.config.token(name).map(drop),
+        }
+        .map_err(Failure::usage)
+    }
+}
+
+/// Makes the running agent, if there is one, look at everything again.
+async fn wake_agent(config: &Config) {
+    let _ = control::ask(&config.runtime_dir, Request::Wake).await;
+}

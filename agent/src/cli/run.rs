@@ -1,0 +1,25 @@
+//! `hostkeel run`
+
+use std::path::Path;
+
+use super::{Exit, Failure, Outcome};
+use crate::config::Config;
+use crate::daemon;
+use crate::report::log;
+
+pub async fn run(path: &Path) -> Outcome {
+    log::start_for_daemon();
+    let outcome = async {
+        let config = Config::load(path)?;
+        daemon::check_medium(&config).map_err(Failure::usage)?;
+        daemon::run(path, config).await.map_err(Failure::failed)
+    };
+    // Through the log, so that `journalctl -p warning` shows why the agent does not run.
+    Ok(outcome.await.map_or_else(
+        |failure| {
+            tracing::error!("{}", failure.message);
+            failure.exit
+        },
+        |()| Exit::Healthy,
+    ))
+}

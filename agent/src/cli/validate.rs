@@ -1,0 +1,49 @@
+//! `hostkeel validate`
+
+use std::path::Path;
+
+use super::{Exit, Outcome, output};
+use crate::config::token::Issuer;
+use crate::config::{Config, Section};
+use crate::health::printable;
+use crate::token::{endpoint, keystone};
+use crate::{daemon, remote};
+
+pub fn run(path: &Path) -> Outcome {
+    let config = Config::load(path)?;
+    let mut warnings: Vec<String> = daemon::check_medium(&config).err().into_iter().collect();
+    let mut errors = Vec::new();
+    for (subject, section) in &config.sections {
+        match check_files(section) {
+            Ok(notes) => warnings.extend(notes.iter().map(|note| format!("{subject}: {note}"))),
+            Err(remote::Error::Absent(why)) => warnings.push(format!("{subject}: {why}")),
+            Err(error) => errors.push(format!("{subject}: {error}")),
+        }
+    }
+    if let Some(settings) = &config.identity_endpoint
+        && let Err(verdict) = endpoint::read_secret(&settings.secret_file)
+    {
+        if settings.secret_file.exists() { &mut errors } else { &mut warnings }.push(verdict.message);
+    }
+    if !path.exists() && !path.with_file_name("conf.d").exists() {
+        warnings.push(format!("{} does not exist, so the defaults apply", path.display()));
+    }
+    for line in warnings.iter().map(|warning| format!("warning: {warning}")).chain(errors.iter().cloned()) {
+        output::complain(&printable(&line));
+    }
+    if !errors.is_empty() {
+        return Ok(Exit::Usage);
+    }
+    output::print("The config is valid.\n").map(|()| Exit::Healthy)
+}
+
+/// Gives warnings.
+fn check_files(section: &Section) -> Result<Vec<String>, remote::Error> {
+    match section {
+        Section::Token(token) => match &token.issuer {
+            Issuer::Keystone(config) => keystone::validate(config),
+            Issuer::Azure(_) => Ok(Vec::new()),
+        },
+        _ => Ok(Vec::new()),
+    }
+}

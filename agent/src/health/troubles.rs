@@ -1,0 +1,44 @@
+use std::collections::BTreeMap;
+
+use tokio::sync::watch;
+
+use super::Verdict;
+
+/// What is wrong with the parts of the agent that have no subject. Together they make `agent:self`.
+#[derive(Clone, Default)]
+pub struct Troubles(watch::Sender<BTreeMap<&'static str, Verdict>>);
+
+/// One part's entry, which is cleared when this is dropped.
+pub struct Trouble {
+    all: Troubles,
+    part: &'static str,
+}
+
+impl Troubles {
+    pub fn entry(&self, part: &'static str) -> Trouble {
+        Trouble { all: self.clone(), part }
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<BTreeMap<&'static str, Verdict>> {
+        self.0.subscribe()
+    }
+}
+
+impl Trouble {
+    pub fn part(&self) -> &'static str {
+        self.part
+    }
+
+    pub fn set(&self, verdict: Option<Verdict>) {
+        self.all.0.send_if_modified(|all| match verdict {
+            Some(verdict) => all.insert(self.part, verdict.clone()) != Some(verdict),
+            None => all.remove(self.part).is_some(),
+        });
+    }
+}
+
+impl Drop for Trouble {
+    fn drop(&mut self) {
+        self.set(None);
+    }
+}

@@ -1,0 +1,93 @@
+//! The journal under systemd, and stderr elsewhere.
+
+use std::fmt::{Debug, Write as _};
+use std::io::Write as _;
+
+use ring::digest::{SHA256, digest};
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_journald::{Priority, PriorityMappings};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::health::{Change, Condition, Reason, State, printable};
+
+pub fn start_for_daemon() {
+    let under_systemd =
+        ["JOURNAL_STREAM", "INVOCATION_ID"].iter().any(|name| std::env::var_os(name).is_some());
+    let journal = under_systemd.then(journal).flatten();
+    let stderr = journal.is_none() || !stderr_is_journal();
+    start(journal, stderr);
+}
+
+/// A command says what it does by itself; the journal keeps the record.
+pub fn start_for_command() {
+    start(journal(), is_verbose());
+}
+
+fn is_verbose() -> bool {
+    std::env::var_os("HOSTKEEL_LOG").is_some_and(|level| level == "debug")
+}
+
+fn start(journal: Option<tracing_journald::Layer>, stderr: bool) {
+    // Only our own events pass: other crates' may hold a secret.
+    let own = Targets::new().with_target("hostkeel", if is_verbose() { Level::DEBUG } else { Level::INFO });
+    let subscriber = tracing_subscriber::registry().with(own).with(journal).with(stderr.then_some(Stderr));
+    let _ = tracing::subscriber::set_global_default(subscriber);
+}
+
+fn journal() -> Option<tracing_journald::Layer> {
+    let priorities =
+        PriorityMappings { info: Priority::Informational, debug: Priority::Debug, ..PriorityMappings::new() };
+    let layer = tracing_journald::layer().ok()?.with_field_prefix(None).with_priority_mappings(priorities);
+    Some(layer.with_syslog_identifier("hostkeel".into()))
+}
+
+fn stderr_is_journal() -> bool {
+    let stderr =
+        nix::sys::stat::fstat(std::io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
+    stderr.is_ok_and(|stderr| std::env::var("JOURNAL_STREAM") == Ok(stderr))
+}
+
+/// One entry for one change of condition.
+pub fn record(change: &Change) {
+    let Condition { subject, state, reason, message, hint, .. } = change.now;
+    macro_rules! entry {
+        ($level:ident) => {
+            tracing::$level!(message_id = message_id(*reason), %subject, %state, %reason, hint, "{subject} {state} {reason}: {message}")
+        };
+    }
+    match (change.before, reason, state) {
+        // A subject that merely appears is no news: pods' volumes do so all day.
+        (None, Reason::Pending | Reason::Ok, _) => entry!(debug),
+        (_, Reason::Pending | Reason::Ok, _) => entry!(info),
+        (_, _, State::Fail) => entry!(error),
+        _ => entry!(warn),
+    }
+}
+
+/// The key of the reason's entry in the journal catalog.
+fn message_id(reason: Reason) -> String {
+    digest(&SHA256, format!("hostkeel:{reason}").as_bytes()).as_ref()[..16]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+struct Stderr;
+
+impl<S: Subscriber> Layer<S> for Stderr {
+    fn on_event(&self, event: &Event, _: Context<S>) {
+        let mut line = format!("{:.3} {:<5}", jiff::Timestamp::now(), event.metadata().level());
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            let _ = match (field.name(), format!("{value:?}")) {
+                ("message", text) => write!(line, " {text}"),
+                // The message holds these already.
+                ("message_id" | "subject" | "state" | "reason", _) => Ok(()),
+                (_, text) if text == "\"\"" => Ok(()),
+                (name, text) => write!(line, " {name}={text}"),
+            };
+        });
+        let _ = std::io::stderr().write_all((printable(&line) + "\n").as_bytes());
+    }
+}

@@ -1,0 +1,92 @@
+//! Tells the operator's hook of each change, in order.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use tokio::sync::Notify;
+
+use crate::act::{hook, pause};
+use crate::config::{Hook, Subject};
+use crate::health::{Condition, Reason, Trouble, Verdict};
+use crate::host::store::Store;
+
+/// Beyond this many waiting changes, only each subject's latest is kept.
+const LONGEST_QUEUE: usize = 10_000;
+
+#[derive(Default)]
+pub struct OnCondition {
+    enabled: Cell<bool>,
+    queue: RefCell<VecDeque<Condition>>,
+    queued: Notify,
+}
+
+impl OnCondition {
+    pub fn enable(&self, enabled: bool) {
+        self.enabled.set(enabled);
+    }
+
+    pub fn enqueue(&self, condition: &Condition) {
+        // Telling the hook of its own failure could go round for ever.
+        let is_own_failure = condition.subject == Subject::agent() && condition.reason == Reason::HookFailed;
+        if !self.enabled.get() || condition.reason == Reason::Pending || is_own_failure {
+            return;
+        }
+        if self.queue.borrow().len() >= LONGEST_QUEUE {
+            self.keep_only_latest();
+        }
+        self.queue.borrow_mut().push_back(condition.clone());
+        self.queued.notify_one();
+    }
+
+    fn keep_only_latest(&self) {
+        let mut seen = BTreeSet::new();
+        let mut latest: Vec<_> = self
+            .queue
+            .take()
+            .into_iter()
+            .rev()
+            .filter(|condition| seen.insert(condition.subject.clone()))
+            .collect();
+        latest.reverse();
+        self.queue.replace(latest.into());
+    }
+
+    /// Never returns.
+    pub async fn deliver(&self, on_condition: &Hook, store: &Store, trouble: Trouble) {
+        // The faults that the hook knows of. To it, everything else is ok.
+        let mut told = BTreeMap::new();
+        loop {
+            while self.queue.borrow().is_empty() {
+                self.queued.notified().await;
+            }
+            if pause::wait_out(store).await {
+                self.keep_only_latest();
+            }
+            let next = self.queue.borrow_mut().pop_front();
+            let Some(Condition { subject, state, reason, message, hint, .. }) = next else { continue };
+            let before = if reason == Reason::Ok {
+                told.remove(&subject)
+            } else {
+                told.insert(subject.clone(), reason)
+            };
+            if before.unwrap_or(Reason::Ok) == reason {
+                continue;
+            }
+            let variables = [
+                ("HOSTKEEL_SUBJECT", subject.to_string()),
+                ("HOSTKEEL_STATE", state.to_string()),
+                ("HOSTKEEL_REASON", reason.to_string()),
+                ("HOSTKEEL_MESSAGE", message),
+                ("HOSTKEEL_HINT", hint),
+            ];
+            let failed = |error| {
+                Verdict::new(
+                    Reason::HookFailed,
+                    format!("on_condition, for {subject}: {error}"),
+                    "Mend the hook; this clears when it next succeeds",
+                )
+            };
+            trouble.set(hook::run(on_condition, &variables).await.err().map(failed));
+        }
+    }
+}

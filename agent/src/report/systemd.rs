@@ -1,0 +1,65 @@
+//! Readiness, the status line and the watchdog.
+
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+
+use sd_notify::NotifyState;
+use tokio::time::sleep;
+
+use crate::duration::SECOND;
+use crate::health::{Board, Condition, State};
+use crate::token::Tokens;
+
+/// Does nothing outside systemd.
+pub fn notify(states: &[NotifyState]) {
+    let socket = std::env::var("NOTIFY_SOCKET").unwrap_or_default();
+    let sent = match socket.strip_prefix('@') {
+        Some(name) => notify_abstract(name, states),
+        None => sd_notify::notify(states),
+    };
+    if let Err(error) = sent {
+        tracing::debug!("cannot notify systemd: {error}");
+    }
+}
+
+/// sd-notify knows no abstract sockets, which systemd uses in containers.
+fn notify_abstract(name: &str, states: &[NotifyState]) -> io::Result<()> {
+    let text: String = states.iter().map(|state| format!("{state}\n")).collect();
+    UnixDatagram::unbound()?.send_to_addr(text.as_bytes(), &SocketAddr::from_abstract_name(name)?).map(drop)
+}
+
+pub async fn feed_watchdog(tokens: &Tokens) {
+    let Some(limit) = sd_notify::watchdog_enabled() else { return };
+    loop {
+        if tokens.make_progress() {
+            notify(&[NotifyState::Watchdog]);
+        }
+        sleep(limit / 3).await;
+    }
+}
+
+pub async fn keep_status_line(board: &Board) {
+    let (mut changes, mut shown) = (board.subscribe(), String::new());
+    loop {
+        let line = status_line(&board.conditions());
+        if line != shown {
+            notify(&[NotifyState::Status(&line)]);
+            shown = line;
+        }
+        sleep(SECOND / 10).await;
+        let _ = changes.changed().await;
+    }
+}
+
+/// `conditions` come worst first.
+fn status_line(conditions: &[Condition]) -> String {
+    const NAMED: usize = 3;
+    let troubled = conditions.iter().take_while(|condition| condition.state != State::Ok).count();
+    let named = conditions[..troubled.min(NAMED)].iter();
+    let mut parts: Vec<_> =
+        named.map(|Condition { subject, reason, .. }| format!("{subject} {reason}")).collect();
+    parts.extend((troubled > NAMED).then(|| format!("{} more", troubled - NAMED)));
+    parts.push(format!("{} ok", conditions.len() - troubled));
+    parts.join(", ")
+}

@@ -1,0 +1,191 @@
+//! The identity endpoint, from which Azure's SDKs take a token as they would on App Service.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use hyper::header::{CACHE_CONTROL, HeaderValue, RETRY_AFTER};
+use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
+use jiff::Timestamp;
+use ring::digest::{Digest, SHA256, digest};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+
+use super::{Handle, Tokens};
+use crate::config::Config;
+use crate::config::serve::IdentityEndpoint;
+use crate::config::token::{Azure, Identity, Issuer};
+use crate::duration::{HOUR, SECOND};
+use crate::health::{Reason, Troubles, Verdict};
+use crate::host::changes::Changes;
+use crate::host::clock::Uptime;
+use crate::host::http_server::{self, Response};
+use crate::host::unblock;
+use crate::input;
+
+/// The part of the config that the endpoint goes by.
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    endpoint: IdentityEndpoint,
+    offered: Vec<(String, Azure)>,
+}
+
+impl Settings {
+    pub fn of(config: &Config) -> Option<Self> {
+        let offered = config.tokens().filter_map(|(name, token)| match &token.issuer {
+            Issuer::Azure(azure) => Some((name.to_owned(), azure.clone())),
+            Issuer::Keystone(_) => None,
+        });
+        Some(Self { endpoint: config.identity_endpoint.clone()?, offered: offered.collect() })
+    }
+}
+
+struct Endpoint {
+    /// Digests are compared, so that not even the secret's length shows in the timing.
+    secret: RefCell<Option<Digest>>,
+    offered: Vec<(Azure, Handle)>,
+}
+
+pub async fn run(settings: Settings, tokens: &Tokens, changes: &Changes, troubles: &Troubles) {
+    let offered = settings.offered.into_iter().map(|(name, azure)| (azure, tokens.handle(&name))).collect();
+    let endpoint = Rc::new(Endpoint { secret: RefCell::default(), offered });
+    let IdentityEndpoint { listen, secret_file } = settings.endpoint;
+    let (edits, trouble) = (changes.watch(vec![secret_file.clone()]), troubles.entry("identity secret"));
+    let load_secret = async || {
+        let path = secret_file.clone();
+        let read = unblock(move || read_secret(&path)).await;
+        trouble.set(read.as_ref().err().cloned());
+        // A file that is being replaced must not lock the clients out.
+        if let Ok(secret) = read {
+            endpoint.secret.replace(Some(secret));
+        }
+    };
+    load_secret().await;
+    let follow_secret = async {
+        loop {
+            let _ = tokio::time::timeout(30 * SECOND, edits.changed()).await;
+            load_secret().await;
+        }
+    };
+    let answering = endpoint.clone();
+    let serve = http_server::serve(listen, troubles.entry("identity endpoint"), move |request| {
+        answering.answer(request)
+    });
+    tokio::join!(follow_secret, serve);
+}
+
+pub fn read_secret(path: &Path) -> Result<Digest, Verdict> {
+    let unusable = |why: String| {
+        let hint = "Write a random secret there, with `openssl rand -hex 32`, that only root can read";
+        Verdict::new(
+            Reason::ServeFailed,
+            format!("the identity endpoint's secret_file is unusable: {why}"),
+            hint,
+        )
+    };
+    match input::read_text(path) {
+        Ok(text) if text.trim().is_empty() => Err(unusable(format!("{} is empty", path.display()))),
+        Ok(text) => Ok(digest(&SHA256, text.trim().as_bytes())),
+        Err(error) if error.is_absent() => Err(unusable(error.to_string()).may_yet_arrive()),
+        Err(error) => Err(unusable(error.to_string())),
+    }
+}
+
+impl Endpoint {
+    fn answer(&self, request: &Parts) -> Response {
+        let (status, body) = match self.token_for(request) {
+            Ok(body) => (StatusCode::OK, body),
+            Err((status, why)) => (
+                status,
+                json!({"error": status.canonical_reason(), "error_description": why, "message": why}),
+            ),
+        };
+        let mut response = http_server::response(status, "application/json", body.to_string());
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        if status == StatusCode::SERVICE_UNAVAILABLE {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+
+    fn token_for(&self, request: &Parts) -> Result<Value, (StatusCode, &'static str)> {
+        let unavailable =
+            (StatusCode::SERVICE_UNAVAILABLE, "hostkeel has no token to give; see `hostkeel status`");
+        let secret = self.secret.borrow().ok_or(unavailable)?;
+        let shown = ["x-identity-header", "secret"].iter().find_map(|name| request.headers.get(*name));
+        if !shown
+            .is_some_and(|shown| digest(&SHA256, shown.as_bytes()).as_ref().ct_eq(secret.as_ref()).into())
+        {
+            return Err((
+                StatusCode::UNAUTHORIZED,
+                "the X-IDENTITY-HEADER or secret header is missing or wrong",
+            ));
+        }
+        if request.method != Method::GET {
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "only GET is served"));
+        }
+
+        let query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        let (mut resource, mut identities) = (String::new(), Vec::new());
+        for (key, value) in query.filter(|(_, value)| !value.is_empty()) {
+            match &*key {
+                "resource" => resource = value.into(),
+                "client_id" | "clientid" => identities.push(Identity::ClientId(value.into())),
+                "principal_id" | "object_id" => identities.push(Identity::ObjectId(value.into())),
+                "mi_res_id" | "msi_res_id" => identities.push(Identity::ResourceId(value.into())),
+                _ => {}
+            }
+        }
+        if identities.is_empty() {
+            identities.push(Identity::System);
+        }
+        let is_asked_for = |azure: &Azure| {
+            same_resource(&azure.resource, &resource)
+                && identities.iter().all(|asked| same_identity(asked, &azure.identity))
+        };
+        let handles: Vec<_> =
+            self.offered.iter().filter(|(azure, _)| is_asked_for(azure)).map(|(_, handle)| handle).collect();
+        if handles.is_empty() {
+            return Err((
+                StatusCode::BAD_REQUEST,
+                "hostkeel's config has no [token] with this resource and identity",
+            ));
+        }
+
+        let token = handles
+            .iter()
+            .filter_map(|handle| handle.current())
+            .max_by_key(|token| token.deadline)
+            .ok_or(unavailable)?;
+        // SDKs keep a token until its stated expiry, even after a 401, so this brings them back.
+        let left = (token.deadline - Uptime::now()).min(HOUR);
+        if left < SECOND {
+            return Err(unavailable);
+        }
+        Ok(json!({
+            "access_token": token.secret.expose_secret(),
+            "expires_on": (Timestamp::now() + left).as_second().to_string(),
+            "expires_in": left.as_secs().to_string(),
+            "resource": resource,
+            "token_type": "Bearer",
+        }))
+    }
+}
+
+fn same_resource(configured: &str, asked: &str) -> bool {
+    let asked = asked.strip_suffix("/.default").unwrap_or(asked);
+    configured.trim_end_matches('/').eq_ignore_ascii_case(asked.trim_end_matches('/'))
+}
+
+fn same_identity(one: &Identity, other: &Identity) -> bool {
+    use Identity::*;
+    match (one, other) {
+        (System, System) => true,
+        (ClientId(one), ClientId(other))
+        | (ObjectId(one), ObjectId(other))
+        | (ResourceId(one), ResourceId(other)) => one.eq_ignore_ascii_case(other),
+        _ => false,
+    }
+}

@@ -1,0 +1,126 @@
+//! Keeps one token's files, condition and hook in step with what its worker holds.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::Files;
+use super::judge::{Seen, judge};
+use crate::act::{hook, pause};
+use crate::config::token::{self as config, Format};
+use crate::duration::SECOND;
+use crate::health::{Gauge, Reason, Reporter};
+use crate::host::changes::Changes;
+use crate::host::clock::Uptime;
+use crate::host::store::Store;
+
+pub(super) struct Keeper {
+    pub config: config::Token,
+    pub files: Files,
+    pub seen: RefCell<Seen>,
+    /// Whose token it is, for the record.
+    pub identity: RefCell<Option<String>>,
+    /// Set for a new token, until it is published.
+    pub hook_owed: Cell<bool>,
+    reporter: Reporter,
+    /// False in `check`.
+    publishes: bool,
+    hook_due: Notify,
+    updated: Notify,
+}
+
+impl Keeper {
+    pub fn new(config: config::Token, files: Files, reporter: Reporter, publishes: bool) -> Self {
+        let (seen, identity, hook_owed) = Default::default();
+        Self {
+            config,
+            files,
+            seen,
+            identity,
+            hook_owed,
+            reporter,
+            publishes,
+            hook_due: Notify::new(),
+            updated: Notify::new(),
+        }
+    }
+
+    /// Publishes and reports what the worker has just learnt.
+    pub fn update(&self) {
+        self.converge();
+        self.updated.notify_one();
+    }
+
+    /// Gives the time until the condition needs writing again.
+    fn converge(&self) -> Duration {
+        if self.publishes {
+            self.publish();
+        }
+        let (seen, now) = (self.seen.borrow(), Uptime::now());
+        let verdict = judge(&seen, now);
+        let is_ok = verdict.as_ref().is_some_and(|verdict| verdict.reason == Reason::Ok);
+        verdict.into_iter().for_each(|verdict| self.reporter.post(verdict));
+        let expiry = seen.token.as_ref().map(|token| token.expires_at.as_second() as f64);
+        self.reporter.gauge(Gauge::TokenExpiry, expiry);
+        match &seen.token {
+            // The message counts down, in ever finer units.
+            Some(token) if is_ok => ((token.deadline - now) / 120).clamp(SECOND, 30 * SECOND),
+            _ => SECOND,
+        }
+    }
+
+    fn publish(&self) {
+        let mut seen = self.seen.borrow_mut();
+        seen.publish_error =
+            self.files.publish(&self.config, seen.token.as_deref()).err().map(|error| error.to_string());
+        // Without the record a restart merely asks the issuer again.
+        if let Some(Err(error)) = seen
+            .token
+            .as_ref()
+            .map(|token| self.files.remember(&self.config, self.identity.borrow().clone(), token))
+        {
+            tracing::debug!("{error}");
+        }
+        if seen.publish_error.is_none() && self.hook_owed.take() {
+            self.hook_due.notify_one();
+        }
+    }
+
+    /// Runs beside the worker, so that a slow issuer never delays a repair.
+    pub async fn keep(&self, changes: &Changes) {
+        let damage = changes.watch(self.files.paths());
+        loop {
+            let next = self.converge();
+            let touched = async {
+                tokio::select! {
+                    () = damage.changed() => {}
+                    () = self.updated.notified() => {}
+                }
+            };
+            let _ = timeout(next, touched).await;
+            if self.seen.borrow().publish_error.is_some() {
+                // A failed write is itself an event.
+                sleep(SECOND / 4).await;
+            }
+        }
+    }
+
+    pub async fn run_hooks(&self, store: &Store) {
+        let Some(on_change) = &self.config.on_change else { return };
+        let variables = [
+            ("HOSTKEEL_SUBJECT", self.reporter.subject().to_string()),
+            ("HOSTKEEL_TOKEN_FILE", self.files.path(Format::Token).display().to_string()),
+        ];
+        loop {
+            self.hook_due.notified().await;
+            pause::wait_out(store).await;
+            // One run serves every token that came meanwhile.
+            let _ = futures_util::FutureExt::now_or_never(self.hook_due.notified());
+            let outcome = hook::run(on_change, &variables).await;
+            self.seen.borrow_mut().hook_error = outcome.err();
+            self.update();
+        }
+    }
+}
