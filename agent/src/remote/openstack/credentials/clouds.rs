@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Settings;
-use super::settings::{SECRETS, normal_name};
+use super::settings::{is_secret, normal_name};
 use super::yaml::Node;
 
 const MOST_LISTED: usize = 20;
@@ -87,7 +87,7 @@ fn flatten(layer: &Node, dir: &Path) -> Result<Settings, String> {
     for (key, value) in layer.entries() {
         let name = normal_name(key);
         match value {
-            Node::List(_) | Node::Map(_) if SECRETS.contains(&name.as_str()) => {
+            Node::List(_) | Node::Map(_) if is_secret(&name) => {
                 return Err(format!("{name} starts with a bracket; put it in quotes"));
             }
             // A path here is the CA, as Python's requests has it.
@@ -96,7 +96,7 @@ fn flatten(layer: &Node, dir: &Path) -> Result<Settings, String> {
             _ => pairs.extend(value.items().first().unwrap_or(value).text().map(|text| (key, text))),
         }
     }
-    Ok(Settings::new(pairs, dir))
+    Ok(Settings::new(pairs.into_iter().map(|(name, text)| (name, text.into())), dir))
 }
 
 fn fill_in_region(settings: &mut Settings) -> Result<(), String> {

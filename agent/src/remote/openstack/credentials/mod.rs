@@ -4,9 +4,13 @@
 //! No error quotes a line of a file, since any line may hold a secret.
 
 mod clouds;
+mod ini;
+mod openrc;
 mod resolve;
 mod settings;
 mod source;
+#[cfg(test)]
+mod tests;
 mod yaml;
 
 use std::path::PathBuf;

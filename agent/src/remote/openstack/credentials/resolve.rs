@@ -4,24 +4,32 @@ use std::path::PathBuf;
 
 use url::Url;
 
+use super::settings::is_secret;
 use super::{Credentials, Domain, Method, Named, Scope, Secret, Settings};
 use crate::config::Tls;
 
-/// `secret` is the content of `password_file`.
-pub fn credentials(settings: &Settings, secret: Option<&str>) -> Result<Credentials, String> {
+/// `supplied` is the content of `password_file`.
+pub fn credentials(settings: &Settings, supplied: Option<&str>) -> Result<Credentials, String> {
+    let mut doubts = Vec::new();
+    for (name, value) in settings.values() {
+        match &value.doubt {
+            Some(_) if is_secret(name) && supplied.is_some() => {}
+            Some(doubt) if is_secret(name) || value.text.is_some() => doubts.push(doubt.clone()),
+            Some(why) => return Err(format!("{name} cannot be told: {why}")),
+            None => {}
+        }
+    }
     let auth_url = auth_url(settings)?;
-    let (method, secret) = if uses_application_credential(settings, secret.is_some())? {
-        let secret = secret.or(settings.get("application_credential_secret")).ok_or(
-            "the application credential's secret is missing; add it, or name a file that holds it as `password_file`",
-        )?;
-        (application_credential(settings)?, secret)
+    let (method, secret_name) = if uses_application_credential(settings, supplied.is_some())? {
+        (application_credential(settings)?, "application_credential_secret")
     } else {
         let user = user(settings).ok_or("it names no user and no application credential")?;
-        let secret = secret.or(settings.get("password")).ok_or(
-            "the password is missing; add it, or name a file that holds it as `password_file` in the token's section",
-        )?;
-        (Method::Password { user, scope: scope(settings) }, secret)
+        (Method::Password { user, scope: scope(settings) }, "password")
     };
+    let secret = supplied.or(settings.get(secret_name)).ok_or_else(|| {
+        let why: String = doubts.iter().map(|doubt| format!(" ({doubt})")).collect();
+        format!("the {secret_name} is missing{why}; add it, or set `password_file` to a file that holds it")
+    })?;
     Ok(Credentials {
         auth_url,
         method,
@@ -29,7 +37,7 @@ pub fn credentials(settings: &Settings, secret: Option<&str>) -> Result<Credenti
         region: settings.owned("region_name").filter(|region| region != "*"),
         interface: interface(settings)?,
         tls: tls(settings)?,
-        doubts: settings.doubts.clone(),
+        doubts,
     })
 }
 

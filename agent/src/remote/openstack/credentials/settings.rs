@@ -3,76 +3,112 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// The other names of a setting, in openrc, cloud.conf and kops's file.
-const ALIASES: &[(&str, &[&str])] = &[
-    ("auth_url", &["identity"]),
-    ("username", &["user", "user_name"]),
-    ("user_id", &["userid"]),
-    ("project_id", &["tenant_id"]),
-    ("project_name", &["tenant_name", "tenant"]),
-    ("project_domain_id", &["tenant_domain_id"]),
-    ("project_domain_name", &["tenant_domain_name"]),
-    ("default_domain_id", &["default_domain"]),
-    ("auth_type", &["auth_plugin"]),
-    ("region_name", &["region"]),
-    ("interface", &["endpoint_type", "os_endpoint_type"]),
-    ("cacert", &["ca_file", "cafile"]),
-    ("cert", &["cert_file"]),
-    ("key", &["key_file"]),
-    ("insecure", &["tls_insecure"]),
-    ("clouds_file", &["client_config_file"]),
+/// Each setting that counts, then its other names in openrc, cloud.conf and kops's file.
+const NAMES: &[&[&str]] = &[
+    &["auth_url", "identity"],
+    &["auth_type", "auth_plugin"],
+    &["username", "user_name", "user"],
+    &["user_id", "userid"],
+    &["password"],
+    &["application_credential_id"],
+    &["application_credential_name"],
+    &["application_credential_secret"],
+    &["project_id", "tenant_id"],
+    &["project_name", "tenant_name"],
+    &["system_scope"],
+    &["trust_id"],
+    &["trustee_id"],
+    &["trustee_password"],
+    &["domain_id"],
+    &["domain_name"],
+    &["user_domain_id"],
+    &["user_domain_name"],
+    &["project_domain_id", "tenant_domain_id"],
+    &["project_domain_name", "tenant_domain_name"],
+    &["default_domain_id", "default_domain"],
+    &["default_domain_name"],
+    &["region_name", "region"],
+    &["interface", "endpoint_type", "os_endpoint_type", "availability"],
+    &["cacert", "ca_file"],
+    &["cert", "cert_file"],
+    &["key", "key_file"],
+    &["verify"],
+    &["insecure", "tls_insecure"],
+    &["use_clouds"],
+    &["clouds_file", "client_config_file"],
+    &["cloud"],
 ];
 
 const PATHS: [&str; 4] = ["cacert", "cert", "key", "clouds_file"];
-pub const SECRETS: [&str; 3] = ["password", "application_credential_secret", "trustee_password"];
+const SECRETS: [&str; 3] = ["password", "application_credential_secret", "trustee_password"];
 
-/// It has no `Debug`, since it holds secrets.
-#[derive(Default)]
-pub struct Settings {
-    values: BTreeMap<String, String>,
-    pub doubts: Vec<String>,
+/// It has no `Debug`, since it may hold a secret.
+#[derive(Clone, Default, PartialEq)]
+pub struct Value {
+    /// `None` where it cannot be known.
+    pub text: Option<String>,
+    /// Why it cannot be known, or may not be what its author meant.
+    pub doubt: Option<String>,
 }
+
+impl Value {
+    pub fn unknown(why: String) -> Self {
+        Self { text: None, doubt: Some(why) }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self { text: Some(text.into()), doubt: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Settings(BTreeMap<&'static str, Value>);
 
 pub fn normal_name(name: &str) -> String {
     name.trim().to_ascii_lowercase().replace('-', "_")
 }
 
+pub fn is_secret(name: &str) -> bool {
+    SECRETS.contains(&normal_name(name).as_str())
+}
+
 impl Settings {
-    /// An empty value counts as none. A relative path is taken from `dir`.
-    pub fn new<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>, dir: &Path) -> Self {
-        let mut values = BTreeMap::new();
-        for (name, value) in pairs {
-            let name = normal_name(name);
-            let value = if SECRETS.contains(&name.as_str()) { value } else { value.trim() };
-            if !value.is_empty() {
-                values.insert(name, value.to_owned());
-            }
-        }
-        for (name, aliases) in ALIASES {
-            for alias in *aliases {
-                if let Some(value) = values.remove(*alias) {
-                    values.entry((*name).into()).or_insert(value);
-                }
-            }
-        }
-        for name in PATHS {
-            if let Some(path) = values.get_mut(name) {
-                *path = dir.join(&path).display().to_string();
-            }
-        }
-        Self { values, doubts: Vec::new() }
+    /// A later value replaces an earlier one, and an empty one counts as none.
+    /// A relative path is taken from `dir`.
+    pub fn new<'a>(pairs: impl IntoIterator<Item = (&'a str, Value)>, dir: &Path) -> Self {
+        let mut given: BTreeMap<_, _> =
+            pairs.into_iter().map(|(name, value)| (normal_name(name), value)).collect();
+        let mut setting = |names: &[&'static str]| {
+            let tidied = |name: &&str| tidy(names[0], given.remove(*name)?, dir);
+            Some((names[0], names.iter().find_map(tidied)?))
+        };
+        Self(NAMES.iter().filter_map(|names| setting(names)).collect())
+    }
+
+    /// From the variables whose names start with `OS_`.
+    pub fn from_variables<'a>(variables: impl Iterator<Item = (&'a str, Value)>, dir: &Path) -> Self {
+        let ours = variables.filter_map(|(name, value)| Some((without_os_prefix(name)?, value)));
+        Self::new(ours, dir)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str)
+        self.0.get(name)?.text.as_deref()
     }
 
     pub fn owned(&self, name: &str) -> Option<String> {
-        self.values.get(name).cloned()
+        self.get(name).map(Into::into)
     }
 
-    pub fn set(&mut self, name: &str, value: &str) {
-        self.values.insert(name.into(), value.into());
+    pub fn set(&mut self, name: &'static str, text: &str) {
+        self.0.insert(name, text.into());
+    }
+
+    pub fn rename(&mut self, from: &str, to: &'static str) {
+        if let Some(value) = self.0.remove(from) {
+            self.0.insert(to, value);
+        }
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>, String> {
@@ -84,10 +120,28 @@ impl Settings {
         self.get(name).map(parse).transpose()
     }
 
+    pub fn values(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (*name, value))
+    }
+
     /// These settings, and for what they lack, those of `base`.
     pub fn over(self, mut base: Self) -> Self {
-        base.values.extend(self.values);
-        base.doubts.extend(self.doubts);
+        base.0.extend(self.0);
         base
     }
+}
+
+pub fn without_os_prefix(name: &str) -> Option<&str> {
+    name.split_at_checked(3).filter(|(prefix, _)| prefix.eq_ignore_ascii_case("OS_")).map(|(_, rest)| rest)
+}
+
+fn tidy(name: &str, Value { text, doubt }: Value, dir: &Path) -> Option<Value> {
+    let text = match text.as_deref().map(|text| if is_secret(name) { text } else { text.trim() }) {
+        // A secret that was cut down to nothing is missing, and its doubt says why.
+        Some("") if is_secret(name) => return doubt.map(Value::unknown),
+        Some("") => return None,
+        Some(path) if PATHS.contains(&name) => Some(dir.join(path).display().to_string()),
+        other => other.map(Into::into),
+    };
+    Some(Value { text, doubt })
 }

@@ -1,13 +1,18 @@
 //! Finds the files that make up the credentials, and tells their formats.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::clouds::Documents;
+use super::settings::{Settings, normal_name};
 use super::yaml::{self, Node};
-use super::{Credentials, Settings, resolve};
+use super::{Credentials, ini, openrc, resolve};
 use crate::remote::{Error, tls};
 use crate::{config, input};
+
+/// Where openstacksdk and gophercloud look last, and the one place that suits a daemon.
+const SYSTEM_CLOUDS: &str = "/etc/openstack/clouds.yaml";
 
 pub struct Source<'a> {
     pub config: &'a config::token::Keystone,
@@ -16,12 +21,19 @@ pub struct Source<'a> {
     pub files: &'a mut Vec<PathBuf>,
 }
 
+enum Format {
+    CloudsYaml,
+    Ini,
+    Openrc,
+}
+
 impl Source<'_> {
     pub fn load(&mut self) -> Result<Credentials, Error> {
         let config = self.config;
-        let path = config.credentials.as_deref().ok_or_else(|| Error::Failed("no credentials".into()))?;
-        let text = self.read(path)?;
-        let mut settings = self.clouds(path, &text, config.cloud.as_deref(), config.region.as_deref())?;
+        let (mut settings, origin) = match &config.credentials {
+            Some(path) => (self.file(path)?, path.display().to_string()),
+            None => (self.variables()?, "the environment (there is no `credentials` key)".into()),
+        };
         let ca = config.ca.as_ref().map(|path| path.display().to_string());
         for (name, value) in
             [("cacert", &ca), ("region_name", &config.region), ("interface", &config.interface)]
@@ -30,29 +42,69 @@ impl Source<'_> {
                 settings.set(name, value);
             }
         }
-        let secret = config.password_file.as_deref().map(|path| self.read(path)).transpose()?;
-        let secret = secret.as_deref().map(|text| text.trim_end_matches('\n'));
-        let credentials = resolve::credentials(&settings, secret).map_err(within(path))?;
+        let secret = config.password_file.as_deref().map(|path| self.secret(path)).transpose()?;
+        let mut credentials = resolve::credentials(&settings, secret.as_deref()).map_err(within(&origin))?;
+        for doubt in &mut credentials.doubts {
+            *doubt = format!("{origin}: {doubt}");
+        }
         self.files.extend(credentials.tls.files());
         tls::load(&credentials.tls)?;
         Ok(credentials)
     }
 
-    fn clouds(
-        &mut self,
-        path: &Path,
-        text: &str,
-        name: Option<&str>,
-        region: Option<&str>,
-    ) -> Result<Settings, Error> {
+    fn variables(&mut self) -> Result<Settings, Error> {
+        let variables = self.environment.iter().map(|(name, value)| (name.as_str(), value.as_str().into()));
+        let settings = Settings::from_variables(variables, &std::env::current_dir().unwrap_or_default());
+        let names_cloud = self.config.cloud.is_some() || settings.get("cloud").is_some();
+        self.with_clouds(names_cloud && settings.get("auth_url").is_none(), settings)
+    }
+
+    fn file(&mut self, path: &Path) -> Result<Settings, Error> {
+        let (text, dir, failed) = (self.read(path)?, path.parent().unwrap_or(path), within(path.display()));
+        match format(&text).map_err(&failed)? {
+            Format::CloudsYaml => self.clouds(path, &text, &Settings::default()),
+            Format::Ini => {
+                let settings = ini::read(&text, dir).map_err(&failed)?;
+                self.with_clouds(settings.flag("use_clouds").map_err(&failed)? == Some(true), settings)
+            }
+            Format::Openrc => {
+                let settings = openrc::read(&text, self.environment, dir).map_err(&failed)?;
+                self.with_clouds(
+                    settings.get("cloud").is_some() && settings.get("auth_url").is_none(),
+                    settings,
+                )
+            }
+        }
+    }
+
+    /// Fills in `settings` from the clouds.yaml that they point to.
+    fn with_clouds(&mut self, is_wanted: bool, settings: Settings) -> Result<Settings, Error> {
+        if !is_wanted {
+            return Ok(settings);
+        }
+        let path = settings.get("clouds_file").or(self.variable("OS_CLIENT_CONFIG_FILE"));
+        let path = PathBuf::from(path.unwrap_or(SYSTEM_CLOUDS));
+        let text = self.read(&path)?;
+        let base = self.clouds(&path, &text, &settings)?;
+        Ok(settings.over(base))
+    }
+
+    /// `referrer` is what led to this file, and may choose its cloud and region.
+    fn clouds(&mut self, path: &Path, text: &str, referrer: &Settings) -> Result<Settings, Error> {
+        let failed = within(path.display());
         let documents = Documents {
-            clouds: yaml::parse(text).map_err(within(path))?,
+            clouds: yaml::parse(text).map_err(&failed)?,
             secure: self.beside(path, "secure")?,
             public: self.beside(path, "clouds-public")?,
         };
-        let name = name.or(self.environment.get("OS_CLOUD").map(String::as_str));
-        let name = name.map_or_else(|| documents.only_cloud(), Ok).map_err(within(path))?;
-        documents.settings(name, region, path.parent().unwrap_or(path)).map_err(within(path))
+        let name = match self.config.cloud.as_deref().or(referrer.get("cloud")) {
+            Some(name) => name,
+            None => {
+                documents.only_cloud().or_else(|why| self.variable("OS_CLOUD").ok_or(why)).map_err(&failed)?
+            }
+        };
+        let region = self.config.region.as_deref().or(referrer.get("region_name"));
+        documents.settings(name, region, path.parent().unwrap_or(path)).map_err(&failed)
     }
 
     fn beside(&mut self, path: &Path, stem: &str) -> Result<Node, Error> {
@@ -60,10 +112,24 @@ impl Source<'_> {
             let path = path.with_file_name(format!("{stem}.{extension}"));
             match self.read(&path) {
                 Err(Error::Absent(_)) => {}
-                text => return yaml::parse(&text?).map_err(within(&path)),
+                text => return yaml::parse(&text?).map_err(within(path.display())),
             }
         }
         Ok(Node::Null)
+    }
+
+    fn secret(&mut self, path: &Path) -> Result<String, Error> {
+        match self.read(path)?.trim_end_matches('\n') {
+            "" => Err(within(path.display())("it is empty".into())),
+            text if text.contains('\n') => {
+                Err(within(path.display())("it must hold one line, the secret".into()))
+            }
+            secret => Ok(secret.into()),
+        }
+    }
+
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     fn read(&mut self, path: &Path) -> Result<String, Error> {
@@ -72,6 +138,26 @@ impl Source<'_> {
     }
 }
 
-fn within(path: &Path) -> impl Fn(String) -> Error {
-    move |cause| Error::Failed(format!("{}: {cause}", path.display()))
+fn format(text: &str) -> Result<Format, String> {
+    let lines =
+        || text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
+    let opens_clouds = |line: &str| {
+        line.split_once(':')
+            .is_some_and(|(key, _)| normal_name(&key.replace(['"', '\'', '{'], "")) == "clouds")
+    };
+    if lines().next().is_none() {
+        Err("it is empty".into())
+    } else if lines().any(opens_clouds) {
+        Ok(Format::CloudsYaml)
+    } else if lines().filter_map(ini::section).any(|name| name == "global" || name == "default") {
+        Ok(Format::Ini)
+    } else if lines().any(|line| line.contains('=') && line.to_ascii_uppercase().contains("OS_")) {
+        Ok(Format::Openrc)
+    } else {
+        Err("it holds no OpenStack credentials: no `clouds:`, no [Global] or [Default] section, no OS_* variable".into())
+    }
+}
+
+fn within(origin: impl Display) -> impl Fn(String) -> Error {
+    move |cause| Error::Failed(format!("{origin}: {cause}"))
 }
