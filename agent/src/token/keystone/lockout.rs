@@ -1,13 +1,139 @@
-//! The wait after a refused password.
+//! Keeps a wrong password from locking its account.
+//!
+//! Keystone counts failures from every host together, and a common setting locks after six. So one
+//! login of an identity runs at a time, and each first looks up what the ones before it have learned.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use crate::host::store::Store;
+use ring::digest::{SHA256, digest};
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{sleep, timeout};
 
-pub struct Lockout {}
+use super::refusals::{Mark, Moment, Refusals};
+use crate::duration::SECOND;
+use crate::host::store::{Store, private_dir};
+use crate::remote::http;
+
+/// The login ahead ends within this. Any longer, and its process is stopped, or the queue is long.
+const TURN_TIMEOUT: Duration = http::TIMEOUT.saturating_add(SECOND);
+const LOCK_POLL: Duration = Duration::from_millis(50);
+
+/// With a password that worked last time, a hung state_dir must not delay the next token.
+const SHORT_PATIENCE: Duration = Duration::from_millis(250);
+
+/// What the sections of this process share, by login.
+static SHARED: Mutex<BTreeMap<String, Arc<Shared>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Default)]
+struct Shared {
+    turn: Arc<tokio::sync::Mutex<()>>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    refusals: Refusals,
+    /// The store could not take the last change, so what it holds is older.
+    is_unsaved: bool,
+    accepted: Option<Mark>,
+}
+
+/// The guard of one identity's password.
+pub struct Lockout {
+    name: String,
+    mark: Mark,
+    lock_path: PathBuf,
+    store: Store,
+    shared: Arc<Shared>,
+}
+
+/// Holds off other logins until it is dropped.
+#[derive(Default)]
+pub struct Turn {
+    among_processes: Option<File>,
+    among_sections: Option<OwnedMutexGuard<()>>,
+}
 
 impl Lockout {
-    pub fn new(_runtime_dir: &Path, _store: Store) -> Self {
-        Self {}
+    pub fn new(identity: &str, password: &str, runtime_dir: &Path, store: Store) -> Self {
+        let name = format!("refused-{:016x}", u64::from_be_bytes(hash_prefix(identity)));
+        Self {
+            mark: Mark::from_be_bytes(hash_prefix(&format!("{identity}\n{password}"))),
+            lock_path: private_dir(runtime_dir).join(format!("{name}.lock")),
+            shared: lock(&SHARED).entry(name.clone()).or_default().clone(),
+            name,
+            store,
+        }
     }
+
+    /// Waits for the logins ahead, and learns how they went.
+    pub async fn take_turn(&self) -> Turn {
+        let mut turn = Turn::default();
+        let queue = async {
+            turn.among_sections = Some(self.shared.turn.clone().lock_owned().await);
+            turn.among_processes = lock_file(&self.lock_path).await;
+        };
+        let _ = timeout(TURN_TIMEOUT, queue).await;
+        let has_worked = self.memory().accepted == Some(self.mark);
+        let patience = if has_worked { SHORT_PATIENCE } else { TURN_TIMEOUT };
+        if let Ok(Ok(stored)) = timeout(patience, self.store.load(&self.name)).await
+            && !self.memory().is_unsaved
+        {
+            self.memory().refusals = stored.unwrap_or_default();
+        }
+        turn
+    }
+
+    /// How long the password must still rest, as far as this process knows.
+    pub fn wait(&self) -> Duration {
+        self.memory().refusals.wait(self.mark, &Moment::now())
+    }
+
+    pub async fn note_refused(&self) {
+        self.memory().accepted = None;
+        self.memory().refusals.add(self.mark, Moment::now());
+        self.save().await;
+    }
+
+    pub async fn note_accepted(&self) {
+        self.memory().accepted = Some(self.mark);
+        if self.memory().refusals.forget(self.mark) {
+            self.save().await;
+        }
+    }
+
+    async fn save(&self) {
+        let refusals = self.memory().refusals.clone();
+        let saved = self.store.save(&self.name, &refusals).await;
+        if let Err(error) = &saved {
+            tracing::warn!("the wait after a refused password will not outlast this process: {error}");
+        }
+        self.memory().is_unsaved = saved.is_err();
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        lock(&self.shared.memory)
+    }
+}
+
+/// `None` where the file cannot be made, as for a `check` by another user.
+async fn lock_file(path: &Path) -> Option<File> {
+    let file = File::options().create(true).append(true).open(path).ok()?;
+    while let Err(TryLockError::WouldBlock) = file.try_lock() {
+        sleep(LOCK_POLL).await;
+    }
+    Some(file)
+}
+
+fn hash_prefix<const N: usize>(text: &str) -> [u8; N] {
+    let hash = digest(&SHA256, text.as_bytes());
+    std::array::from_fn(|at| hash.as_ref()[at])
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

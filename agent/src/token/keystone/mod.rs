@@ -1,6 +1,9 @@
 //! Keystone as an issuer.
 
+mod failure;
+mod files;
 mod lockout;
+mod refusals;
 mod warning;
 
 use std::path::{Path, PathBuf};
@@ -8,56 +11,60 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use self::files::Files;
 use self::lockout::Lockout;
 use super::Token;
-use super::issuer::{Failure, FailureKind, Issuer};
+use super::issuer::{Failure, Issuer};
 use crate::config;
-use crate::duration::human;
-use crate::health::Verdict;
-use crate::host::changes::{Changes, Subscription};
+use crate::health::{Verdict, printable};
+use crate::host::changes::Changes;
 use crate::host::store::Store;
-use crate::host::unblock;
 use crate::remote::openstack::credentials::{self, Credentials, Method};
 use crate::remote::openstack::keystone::{self, LoginError};
 use crate::remote::{self, Issued};
 
 pub(super) struct Keystone {
-    config: config::token::Keystone,
-    /// The last that could be read.
-    credentials: Option<Credentials>,
-    /// Why the files cannot be used as they are now.
-    trouble: Option<remote::Error>,
-    changes: Changes,
-    watched: Option<(Vec<PathBuf>, Subscription)>,
-    lockout: Lockout,
+    files: Files,
+    verify_every: Duration,
+    runtime_dir: PathBuf,
+    store: Store,
+    /// What holds our password back, while it does.
+    resting: Option<Lockout>,
 }
 
 impl Keystone {
     pub fn new(config: config::token::Keystone, runtime_dir: &Path, store: Store, changes: Changes) -> Self {
-        let lockout = Lockout::new(runtime_dir, store);
-        Self { config, credentials: None, trouble: None, changes, watched: None, lockout }
+        Self {
+            verify_every: config.verify_every,
+            files: Files::new(config, changes),
+            runtime_dir: runtime_dir.into(),
+            store,
+            resting: None,
+        }
     }
 }
 
 impl Issuer for Keystone {
     fn identity(&self) -> Option<String> {
-        let credentials @ Credentials { region, interface, tls, .. } = self.credentials.as_ref()?;
-        Some(format!("{} {}", keystone::who(credentials), serde_json::json!([region, interface, tls])))
+        // The region, the interface and the CA too, since a token is adopted with its endpoints.
+        let credentials @ Credentials { region, interface, tls, .. } = self.files.credentials()?;
+        Some(format!("{} {:?}", keystone::who(credentials), (region, interface, tls)))
     }
 
     async fn fetch(&mut self, insist: bool) -> Result<Issued, Failure> {
-        let Some(credentials) = &self.credentials else {
-            return Err(unusable(self.trouble.as_ref()));
-        };
+        let credentials = self.files.credentials().ok_or_else(|| failure::unusable(self.files.trouble()))?;
         if !matches!(credentials.method, Method::Password { .. }) {
-            return keystone::login(credentials).await.map_err(failure);
+            return keystone::login(credentials).await.map_err(|error| failure::of_login(error, credentials));
         }
-        let _ = (insist, &self.lockout, human);
-        keystone::login(credentials).await.map_err(failure)
+        let (identity, password) = (keystone::who(credentials), credentials.secret.expose());
+        let lockout = Lockout::new(&identity, password, &self.runtime_dir, self.store.clone());
+        let result = guarded_login(credentials, &lockout, insist).await;
+        self.resting = Some(lockout).filter(|lockout| !lockout.wait().is_zero());
+        result
     }
 
     fn verify_every(&self) -> Option<Duration> {
-        Some(self.config.verify_every)
+        Some(self.verify_every)
     }
 
     async fn is_alive(&mut self, token: &Token) -> Option<bool> {
@@ -65,56 +72,45 @@ impl Issuer for Keystone {
     }
 
     async fn disturbed(&self) {
-        match &self.watched {
-            Some((_, subscription)) => subscription.changed().await,
-            None => std::future::pending().await,
-        }
+        self.files.disturbed().await;
     }
 
     async fn reload(&mut self) -> bool {
-        let config = self.config.clone();
-        let (read, files) = unblock(move || {
-            let mut files = Vec::new();
-            (credentials::load_noting_files(&config, &mut files), files)
-        })
-        .await;
-        if self.watched.as_ref().is_none_or(|(watched, _)| *watched != files) {
-            self.watched = Some((files.clone(), self.changes.watch(files)));
+        let is_new = self.files.reload().await;
+        for doubt in self.files.credentials().iter().filter(|_| is_new).flat_map(|new| &new.doubts) {
+            tracing::warn!("{}", printable(doubt));
         }
-        self.trouble = read.as_ref().err().cloned();
-        read.is_ok_and(|read| self.credentials.replace(read) != self.credentials)
+        // A good login by another section ends our wait too.
+        self.resting.take_if(|lockout| lockout.wait().is_zero()).is_some() || is_new
     }
 
     fn warning(&self, token: &Token) -> Option<Verdict> {
-        warning::judge(self.trouble.as_ref(), token.cloud.as_ref()?, Timestamp::now())
+        let now = Timestamp::now().checked_add(token.skew).ok()?;
+        warning::judge(self.files.trouble(), token.cloud.as_ref()?, now)
     }
 }
 
-fn unusable(trouble: Option<&remote::Error>) -> Failure {
-    let kind = if matches!(trouble, Some(remote::Error::Absent(_))) {
-        FailureKind::Absent
-    } else {
-        FailureKind::Other
-    };
-    Failure {
-        kind,
-        message: trouble.map(ToString::to_string).unwrap_or_default(),
-        hint: "Put the credentials right".into(),
-        retry_after: None,
+async fn guarded_login(
+    credentials: &Credentials,
+    lockout: &Lockout,
+    insist: bool,
+) -> Result<Issued, Failure> {
+    let _turn = lockout.take_turn().await;
+    let wait = lockout.wait();
+    if !wait.is_zero() && !insist {
+        return Err(failure::resting(credentials, wait));
     }
-}
-
-fn failure(error: LoginError) -> Failure {
-    let (kind, message, retry_after) = match error {
-        LoginError::Refused(error) | LoginError::Barred(error) => {
-            (FailureKind::Rejected, error.to_string(), None)
+    match keystone::login(credentials).await {
+        Ok(issued) => {
+            lockout.note_accepted().await;
+            Ok(issued)
         }
-        LoginError::NeedsSecondFactor => {
-            (FailureKind::Rejected, "Keystone wants a second factor".into(), None)
+        Err(error @ LoginError::Refused(_)) => {
+            lockout.note_refused().await;
+            Err(Failure { retry_after: Some(lockout.wait()), ..failure::of_login(error, credentials) })
         }
-        LoginError::Other(error) => (FailureKind::Other, error.to_string(), error.retry_after()),
-    };
-    Failure { kind, message, hint: "Check the credentials".into(), retry_after }
+        Err(error) => Err(failure::of_login(error, credentials)),
+    }
 }
 
 /// For `validate`: reads the credentials and the files that they name, and gives any warnings.

@@ -1,0 +1,70 @@
+//! A failed login, in words for an operator.
+
+use std::time::Duration;
+
+use crate::remote;
+use crate::remote::openstack::credentials::Credentials;
+use crate::remote::openstack::keystone::LoginError;
+use crate::token::issuer::{Failure, FailureKind};
+
+const PASSWORD_HINT: &str = "Check the password, the user and the project, and that the account is not locked; \
+                             a change to the credentials, or `hostkeel refresh`, ends the wait";
+
+pub fn unusable(trouble: Option<&remote::Error>) -> Failure {
+    let message = trouble.map_or_else(|| "the credentials have not been read".into(), ToString::to_string);
+    match trouble {
+        Some(remote::Error::Absent(_)) => {
+            failure(FailureKind::Absent, message, "Check the path; the file is read as soon as it appears")
+        }
+        _ => failure(FailureKind::Other, message, "Mend the credentials; `hostkeel validate` checks them"),
+    }
+}
+
+/// The password was refused earlier, and was not sent this time.
+pub fn resting(credentials: &Credentials, wait: Duration) -> Failure {
+    let cause = "Keystone refused this password earlier (401), and more tries could lock the account";
+    Failure { retry_after: Some(wait), ..rejected(cause, PASSWORD_HINT, credentials) }
+}
+
+pub fn of_login(error: LoginError, credentials: &Credentials) -> Failure {
+    match error {
+        LoginError::Refused(error) => rejected(&error.to_string(), PASSWORD_HINT, credentials),
+        LoginError::Barred(error) => {
+            let hint =
+                "Check the id and the secret, and that the credential, its user and its project still exist";
+            Failure { retry_after: error.retry_after(), ..rejected(&error.to_string(), hint, credentials) }
+        }
+        LoginError::NeedsSecondFactor => failure(
+            FailureKind::Rejected,
+            "Keystone takes the password, but this user needs multi-factor authentication (MFA)".into(),
+            "Use an application credential, or a user without MFA rules",
+        ),
+        LoginError::Other(error) => {
+            let message = error.to_string();
+            let (kind, hint) = match (&error, error.status()) {
+                (remote::Error::Absent(_), _) => (FailureKind::Absent, "Put the certificate back"),
+                (_, Some(300..400 | 404 | 405)) => {
+                    (FailureKind::Other, "Set auth_url to Keystone's own address")
+                }
+                (_, Some(400)) => (FailureKind::Other, "Check the user, the domains and the scope"),
+                (_, Some(_)) => (FailureKind::Other, "Ask the cloud's operator if this lasts"),
+                (_, None) if message.to_lowercase().contains("certificate") => (
+                    FailureKind::Other,
+                    "Name the cloud's CA as `ca`; check the host name in auth_url, and any client certificate",
+                ),
+                (_, None) => (FailureKind::Other, "Check auth_url, the route to it, and the proxy variables"),
+            };
+            Failure { retry_after: error.retry_after(), ..failure(kind, message, hint) }
+        }
+    }
+}
+
+/// A doubt about the file is the likeliest cause of a refusal.
+fn rejected(cause: &str, hint: &str, credentials: &Credentials) -> Failure {
+    let doubts: String = credentials.doubts.iter().map(|doubt| format!("; {doubt}")).collect();
+    failure(FailureKind::Rejected, format!("{}{doubts}", cause.trim_end_matches('.')), hint)
+}
+
+fn failure(kind: FailureKind, message: String, hint: &str) -> Failure {
+    Failure { kind, message, hint: hint.into(), retry_after: None }
+}
