@@ -1,8 +1,12 @@
 //! Mounts, block devices and the write probe.
 
-use std::process::ExitCode;
+pub mod block;
+pub mod errand;
+pub mod feed;
+pub mod fstab;
+pub mod identity;
+pub mod mountinfo;
+pub mod paths;
+pub mod probe;
 
-/// The body of the hidden `probe` command, which runs in a child process.
-pub fn probe_main(_arguments: &[std::ffi::OsString]) -> ExitCode {
-    ExitCode::FAILURE
-}
+pub use probe::main as probe_main;

@@ -1,43 +1,16 @@
-//! `[mount.NAME]`
+//! `[mount.NAME]`, and the host's other disks.
+//!
+//! A survey of the mount table says which filesystems there are, and a `Volume` follows each.
 
-use std::rc::Rc;
+mod fitness;
+mod host;
+mod host_disks;
+mod placement;
+mod section;
+mod survey;
+mod volume;
 
-use super::{Context, Watcher};
-use crate::config::mount::Mount;
-use crate::health::{Reporter, Verdict};
+pub(super) use host::HostWatcher;
+pub(super) use section::MountWatcher;
 
-pub(super) struct MountWatcher {}
-
-impl MountWatcher {
-    pub fn new(_config: Mount, _context: Rc<Context>) -> Self {
-        Self {}
-    }
-}
-
-impl Watcher for MountWatcher {
-    async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
-    }
-
-    async fn wait(&mut self) {
-        std::future::pending().await
-    }
-}
-
-pub(super) struct HostWatcher {}
-
-impl HostWatcher {
-    pub fn new(_covered: Vec<Mount>, _context: Rc<Context>) -> Self {
-        Self {}
-    }
-}
-
-impl Watcher for HostWatcher {
-    async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
-    }
-
-    async fn wait(&mut self) {
-        std::future::pending().await
-    }
-}
+const KERNEL_LOG: &str = "Look for a stalled disk or a frozen filesystem in `journalctl -k`";

@@ -1,0 +1,143 @@
+//! Finds the disk that a label, a UUID or a path names. Everything here blocks.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+
+use super::block::Block;
+use crate::config::mount::Device;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Whereabouts {
+    /// It is the disk that is mounted.
+    Mounted,
+    /// It is attached as this node, and is not the disk that is mounted.
+    Attached(PathBuf),
+    Absent,
+    Unknown(String),
+}
+
+/// Where a filesystem keeps its names: offsets from the start of the device.
+struct Layout {
+    magic: (u64, &'static [u8]),
+    uuid: u64,
+    label: (u64, usize),
+}
+
+/// XFS, ext4 and btrfs.
+const LAYOUTS: [Layout; 3] = [
+    Layout { magic: (0, b"XFSB"), uuid: 32, label: (108, 12) },
+    Layout { magic: (0x438, b"\x53\xef"), uuid: 0x468, label: (0x478, 16) },
+    Layout { magic: (0x10040, b"_BHRfS_M"), uuid: 0x10020, label: (0x1012b, 256) },
+];
+
+pub fn find(device: &Device, mounted: Option<&Block>) -> Whereabouts {
+    search(device, mounted).unwrap_or_else(|error| Whereabouts::Unknown(error.to_string()))
+}
+
+fn search(device: &Device, mounted: Option<&Block>) -> io::Result<Whereabouts> {
+    let linked = follow(&link(device))?;
+    if mounted.zip(linked.as_ref()).is_some_and(|(mounted, linked)| mounted.lies_on(linked)) {
+        return Ok(Whereabouts::Mounted);
+    }
+    let attached =
+        |block: Option<Block>| block.map_or(Whereabouts::Absent, |it| Whereabouts::Attached(it.node()));
+    if matches!(device, Device::Path(_)) {
+        return Ok(attached(linked));
+    }
+    // Two disks can share a label, and udev's link leads to only one of them.
+    let mounted_is_it = mounted.map_or(Ok(false), |block| is_named(block, device));
+    if matches!(mounted_is_it, Ok(true)) {
+        return Ok(Whereabouts::Mounted);
+    }
+    if linked.is_some() || Path::new("/run/udev/control").exists() {
+        return Ok(attached(linked));
+    }
+    mounted_is_it?;
+    let mut unread = Ok(Whereabouts::Absent);
+    for block in Block::all() {
+        match is_named(&block, device) {
+            Ok(true) => return Ok(attached(Some(block))),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => unread = Err(error),
+            _ => {}
+        }
+    }
+    unread
+}
+
+/// Where udev puts its link to the device.
+fn link(device: &Device) -> PathBuf {
+    let escape = |c: char| match c {
+        _ if !c.is_ascii() || c.is_ascii_alphanumeric() || "#+-.:=@_".contains(c) => c.to_string(),
+        _ => format!("\\x{:02x}", u32::from(c)),
+    };
+    let link = |dir: &str, name: &str| Path::new(dir).join(name.chars().map(escape).collect::<String>());
+    match device {
+        Device::Path(path) => path.clone(),
+        Device::Label(label) => link("/dev/disk/by-label", label),
+        // Those of FAT and NTFS are short, and in upper case.
+        Device::Uuid(uuid) if uuid.len() <= 16 => link("/dev/disk/by-uuid", &uuid.to_uppercase()),
+        Device::Uuid(uuid) => link("/dev/disk/by-uuid", uuid),
+    }
+}
+
+fn follow(path: &Path) -> io::Result<Option<Block>> {
+    match path.metadata() {
+        Ok(node) if node.file_type().is_block_device() => {
+            Ok(Some(Block::numbered(node.rdev())).filter(|block| !block.is_gone()))
+        }
+        Ok(_) => Err(io::Error::other(format!("{} is not a block device", path.display()))),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(naming(path, &error)),
+    }
+}
+
+fn is_named(block: &Block, device: &Device) -> io::Result<bool> {
+    if block.is_gone() {
+        return Ok(false);
+    }
+    // Without O_NONBLOCK, opening a drive closes its tray.
+    let disk = File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(block.node());
+    disk.and_then(|disk| superblock_names(&disk, device)).map_err(|error| naming(&block.node(), &error))
+}
+
+fn superblock_names(disk: &File, device: &Device) -> io::Result<bool> {
+    let read = |offset, length| {
+        let mut bytes = vec![0; length];
+        disk.read_at(&mut bytes, offset).map(|_| bytes)
+    };
+    for Layout { magic, uuid, label } in LAYOUTS {
+        if read(magic.0, magic.1.len())? != magic.1 {
+            continue;
+        }
+        return Ok(match device {
+            Device::Label(wanted) => {
+                read(label.0, label.1)?.split(|&byte| byte == 0).next() == Some(wanted.as_bytes())
+            }
+            Device::Uuid(wanted) => {
+                let found: String = read(uuid, 16)?.iter().map(|byte| format!("{byte:02x}")).collect();
+                found == wanted.replace('-', "")
+            }
+            Device::Path(_) => false,
+        });
+    }
+    Ok(false)
+}
+
+fn naming(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_is_spelt_as_udev_spells_it() {
+        let label = Device::Label("../etcd é".into());
+        assert_eq!(link(&label), Path::new("/dev/disk/by-label/..\\x2fetcd\\x20é"));
+    }
+}
