@@ -49,9 +49,14 @@ impl Imds {
     }
 
     pub fn start(behaviour: Behaviour) -> Self {
+        Self::start_on("127.0.0.1:0", behaviour)
+    }
+
+    pub fn start_on(address: &str, behaviour: Behaviour) -> Self {
         let state = Arc::new(Mutex::new(State { behaviour, ..State::default() }));
         let shared = state.clone();
-        Self { server: Server::start(move |request| shared.lock().unwrap().answer(request)), state }
+        let answer = move |request: &Request| shared.lock().unwrap().answer(request);
+        Self { server: Server::start_on(address, None, answer), state }
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Behaviour)) {

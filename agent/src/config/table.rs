@@ -87,6 +87,12 @@ impl Table {
         else {
             return Ok(());
         };
+        if super::SETTINGS.contains(&key.as_str()) {
+            let (name, section) = (key, self.prefix.trim_end_matches('.'));
+            return Err(origin.error(format_args!(
+                "unknown key in [{section}]: `{name}` belongs at the top of the file, before any section"
+            )));
+        }
         let typed = key.to_lowercase();
         let nearest = keys.iter().min_by_key(|valid| strsim::osa_distance(valid, &typed));
         let (prefix, key, nearest) = (&self.prefix, key.escape_debug(), nearest.unwrap_or(&""));

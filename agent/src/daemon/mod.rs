@@ -43,6 +43,8 @@ struct Daemon {
 /// Runs until SIGTERM or SIGINT. A panic outside the supervised tasks ends the process.
 pub async fn run(config_path: &Path, config: Config) -> Result<(), String> {
     supervise::log_panics();
+    // A core dump would put tokens on a disk, and LimitCORE= does not hold where dumps are piped.
+    let _ = nix::sys::prctl::set_dumpable(false);
     http_server::sockets_from_systemd();
     let catch = |kind| signal(kind).map_err(|error| format!("cannot catch signals: {error}"));
     let (hangups, mut terminate, mut interrupt) =

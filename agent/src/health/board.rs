@@ -103,7 +103,7 @@ impl Board {
             subject: subject.clone(),
             state: verdict.reason.state(),
             reason: verdict.reason,
-            since: unchanged_since.unwrap_or_else(Timestamp::now),
+            since: unchanged_since.unwrap_or_else(now_in_milliseconds),
             message: printable(&verdict.message),
             hint: printable(&verdict.hint),
         };
@@ -113,6 +113,11 @@ impl Board {
         }
         self.conditions.borrow_mut().insert(subject.clone(), condition);
     }
+}
+
+/// Many parsers of RFC 3339 stop at microseconds.
+fn now_in_milliseconds() -> Timestamp {
+    Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default()
 }
 
 /// A task's pen: it writes one subject's condition and figures.

@@ -28,7 +28,7 @@ pub struct Client {
 }
 
 pub struct Reply {
-    service: &'static str,
+    pub(super) service: &'static str,
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Vec<u8>,

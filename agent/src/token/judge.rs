@@ -75,7 +75,7 @@ fn judge_without_live_token(
     now: Uptime,
 ) -> Option<Verdict> {
     let loss = match dead {
-        Some(token) => format!("the token expired {} ago", human(now - token.deadline)),
+        Some(token) => format!("the token expired, or was revoked, {} ago", human(now - token.deadline)),
         None => "there is no token yet".into(),
     };
     let Some((failure, next)) = failing else {

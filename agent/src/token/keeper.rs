@@ -24,9 +24,9 @@ pub(super) struct Keeper {
     pub identity: RefCell<Option<String>>,
     /// Set for a new token, until it is published.
     pub hook_owed: Cell<bool>,
-    reporter: Reporter,
+    pub reporter: Reporter,
     /// False in `check`.
-    publishes: bool,
+    pub publishes: bool,
     hook_due: Notify,
     updated: Notify,
 }

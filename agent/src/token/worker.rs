@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Token;
+use super::files::Record;
 use super::handle::{Held, Slot};
 use super::issuer::{Failure, FailureKind, Issuer};
 use super::keeper::Keeper;
@@ -74,20 +75,24 @@ impl<'a, I: Issuer> Worker<'a, I> {
     }
 
     fn adopt(&mut self) {
-        let (identity, is_azure) = (self.issuer.identity(), self.issuer.verify_every().is_none());
-        let record = self.keeper.files.record().filter(|record| match &identity {
-            Some(_) => record.identity == identity,
-            // Unreadable credentials are no reason to give up a good token.
-            None => record.resource.is_some() == is_azure,
-        });
-        let Some(record) = record else { return };
-        let token = record.token;
-        self.schedule.succeeded(token.first_seen..token.deadline, token.last_seen);
-        if !token.is_live(Uptime::now()) {
-            self.schedule.hasten();
-        }
-        self.keeper.identity.replace(record.identity);
+        // Unreadable credentials are no reason to give up a good Keystone token.
+        let identity = self.issuer.identity();
+        let fits = |record: &Record| {
+            if identity.is_some() { record.identity == identity } else { record.token.cloud.is_some() }
+        };
+        let Some(Record { identity, token, .. }) = self.keeper.files.record().filter(fits) else { return };
+        let (life, last_seen) = (token.first_seen..token.deadline, token.last_seen);
+        self.keeper.identity.replace(identity);
         self.keeper.seen.borrow_mut().token = Some(Rc::new(token));
+        if Uptime::now() >= life.end {
+            return;
+        }
+        if self.keeper.publishes {
+            self.schedule.succeeded(life, last_seen);
+        } else {
+            self.schedule.due = life.end;
+        }
+        self.share(false);
     }
 
     /// Fetches if that is due or asked for, and tells everyone.
@@ -97,26 +102,17 @@ impl<'a, I: Issuer> Worker<'a, I> {
         if !requests.is_empty() {
             self.schedule.hasten();
         }
-        let fetched = if insist || self.schedule.due <= Uptime::now() {
-            // An adopted token is reported now, not after a slow attempt.
-            if self.token().is_some_and(|token| token.is_live(Uptime::now()))
-                && !self.slot.held.borrow().tried
-            {
-                self.share(false);
-            }
-            Some(self.fetch(insist).await)
-        } else {
-            None
-        };
+        let is_due = insist || self.schedule.due <= Uptime::now();
+        let changed = if is_due { self.fetch(insist).await } else { None };
         if insist && self.keeper.seen.borrow().hook_error.is_some() {
             self.keeper.hook_owed.set(true);
         }
-        self.share(fetched.is_some_and(|changed| changed.is_some()));
+        self.share(changed.is_some());
 
         let seen = self.keeper.seen.borrow();
         let problem = seen.failure.as_ref().map(|failure| &failure.message).or(seen.publish_error.as_ref());
         for request in requests {
-            let _ = request.reply.send(problem.cloned().map_or(Ok(fetched.flatten().unwrap_or(false)), Err));
+            let _ = request.reply.send(problem.cloned().map_or(Ok(changed == Some(true)), Err));
         }
     }
 
@@ -189,6 +185,7 @@ impl<'a, I: Issuer> Worker<'a, I> {
         match is_alive {
             Some(true) => self.early_deaths = 0,
             Some(false) => {
+                tracing::info!("{}: the issuer no longer honours the token", self.keeper.reporter.subject());
                 self.early_deaths += 1;
                 self.keeper.seen.borrow_mut().token =
                     Some(Rc::new(Token { deadline: self.verified_at, ..Token::clone(&token) }));

@@ -1,1 +1,7 @@
-//! tokens
+//! Tokens, against the IMDS simulator.
+
+mod endpoint;
+mod handing_over;
+mod imds;
+mod outages;
+mod publishing;

@@ -1,0 +1,59 @@
+//! The manual holds to the product.
+
+use std::fs;
+use std::path::PathBuf;
+
+use hostkeel_tests::agent::{Agent, repository};
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let paths = repository("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([repository("README.md")]);
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+#[test]
+fn every_config_example_is_valid() {
+    let (agent, mut examples) = (Agent::new(""), 0);
+    for (page, text) in pages() {
+        for block in text.split("```toml\n").skip(1) {
+            agent.write("hostkeel.toml", block.split("```").next().unwrap());
+            let output = agent.cli(&["validate"]);
+            assert_eq!(output.code, 0, "{}: {}", page.display(), output.stderr);
+            examples += 1;
+        }
+    }
+    assert!(examples >= 10);
+}
+
+#[test]
+fn every_link_leads_to_a_file() {
+    for (page, text) in pages() {
+        for link in text.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap()) {
+            assert!(
+                link.contains("://") || page.parent().unwrap().join(link).exists(),
+                "{}: {link}",
+                page.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn every_reason_is_explained() {
+    let source = fs::read_to_string(repository("agent/src/health/verdict.rs")).unwrap();
+    let variants = source.split("pub enum Reason {").nth(1).unwrap().split('}').next().unwrap();
+    let reasons: Vec<_> = variants.lines().filter_map(|line| line.trim().strip_suffix(',')).collect();
+    let pages = pages();
+    let rows: Vec<_> =
+        pages.iter().flat_map(|(_, text)| text.lines()).filter(|line| line.starts_with('|')).collect();
+    assert!(reasons.len() > 40);
+    for reason in reasons {
+        assert!(
+            rows.iter().any(|row| row.split(|c: char| !c.is_alphanumeric()).any(|word| word == reason)),
+            "{reason}"
+        );
+    }
+}

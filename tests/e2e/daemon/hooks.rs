@@ -1,0 +1,114 @@
+//! `on_change`, `on_condition` and `pause`.
+
+use std::fs;
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::imds::{self, Imds};
+use hostkeel_tests::process::shell;
+use hostkeel_tests::sandbox::isolated;
+use hostkeel_tests::wait;
+
+/// A hook that appends a line to `calls`, beside the config.
+fn with_recorder(config: &str, line: &str) -> Agent {
+    let agent = Agent::new(config);
+    let script = agent.write(
+        "hook",
+        format!("#!/bin/sh\nprintf '%s\\n' \"{line}\" >> {}\n", agent.path("calls").display()),
+    );
+    shell(&format!("chmod +x {}", script.display()));
+    agent
+}
+
+#[track_caller]
+fn await_calls(agent: &Agent, expected: &[&str]) {
+    wait::for_value(|| match fs::read_to_string(agent.path("calls")).unwrap_or_default() {
+        calls if calls.lines().eq(expected.iter().copied()) => Ok(()),
+        calls => Err(calls),
+    });
+}
+
+#[test]
+fn on_change_runs_for_each_new_token_and_for_nothing_else() {
+    isolated(|| {
+        let imds = Imds::caching(3600);
+        let mut agent = with_recorder(
+            &(imds.section("t") + "on_change = ['./hook', '$(id); *']"),
+            "$1 $OS_PASSWORD$(cat $HOSTKEEL_TOKEN_FILE)",
+        );
+        agent.set_env("OS_PASSWORD", "withheld");
+        agent.start();
+        let first = agent.token("t");
+        await_calls(&agent, &[&format!("$(id); * {first}")]);
+
+        agent.cli(&["refresh", "t"]).success();
+        fs::remove_file(agent.token_file("t", "token")).unwrap();
+        agent.token("t");
+        agent.stop();
+        agent.start();
+        agent.cli(&["check"]).success();
+
+        imds.change(|behaviour| behaviour.renew_before = i64::MAX);
+        agent.cli(&["refresh", "t"]).success();
+        await_calls(&agent, &[&format!("$(id); * {first}"), &format!("$(id); * {}", agent.token("t"))]);
+    });
+}
+
+#[test]
+fn a_hook_that_overruns_is_ended_with_all_that_it_started() {
+    isolated(|| {
+        let imds = Imds::fresh(3600);
+        let hook = "on_change = ['sh', '-c', 'setsid sleep 9999 & env -i sleep 9999 & sleep 9999']";
+        let agent = Agent::running(&format!("hook_timeout = '8s'\n{}{hook}", imds.section("t")));
+        let sleepers = || shell("pgrep -cxf 'sleep 9999' || true");
+        wait::until("the hook runs", || sleepers() == "3");
+        assert!(agent.await_reason("token:t", "HookFailed").message.contains("timed out after 8s"));
+        wait::until("its processes end", || sleepers() == "0");
+    });
+}
+
+#[test]
+fn on_condition_hears_each_change_and_a_pause_holds_it_back_across_a_restart() {
+    isolated(|| {
+        let imds = Imds::fresh(3600);
+        let mut agent = with_recorder(
+            &format!("on_condition = ['./hook']\n{}", imds.section("t")),
+            "$HOSTKEEL_SUBJECT $HOSTKEEL_STATE $HOSTKEEL_REASON ${HOSTKEEL_MESSAGE%% *}",
+        );
+        let set_failing = |agent: &Agent, failing: bool| {
+            imds.set_fault(failing.then(|| imds::error(500, "down")));
+            assert_eq!(agent.cli(&["refresh", "t"]).code, i32::from(failing));
+        };
+        let (failing, ok) = ("token:t warn RefreshFailing IMDS", "token:t ok Ok expires");
+        agent.start();
+        agent.cli(&["wait"]).success();
+        set_failing(&agent, true);
+        set_failing(&agent, true);
+        set_failing(&agent, false);
+        await_calls(&agent, &[failing, ok]);
+
+        agent.cli(&["pause"]).success();
+        agent.stop();
+        agent.start();
+        assert_eq!(agent.await_reason("agent:self", "Paused").state, "warn");
+        for fails in [true, false, true] {
+            set_failing(&agent, fails);
+        }
+        await_calls(&agent, &[failing, ok]);
+        agent.cli(&["resume"]).success();
+        await_calls(&agent, &[failing, ok, failing]);
+    });
+}
+
+#[test]
+fn a_timed_pause_ends_by_itself_and_a_failing_on_condition_is_reported() {
+    isolated(|| {
+        let imds = Imds::fresh(3600);
+        imds.set_fault(Some(imds::error(500, "down")));
+        let mut agent = Agent::new(&format!("on_condition = ['/no/such/hook']\n{}", imds.section("t")));
+        agent.cli(&["pause", "3s"]).success();
+        agent.start();
+        assert!(
+            agent.await_reason("agent:self", "HookFailed").message.contains("cannot start /no/such/hook")
+        );
+    });
+}
