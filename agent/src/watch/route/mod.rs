@@ -1,43 +1,126 @@
-//! `[route.NAME]`
+//! `[route.NAME]`, and the host's own routes as `route:kernel`.
 
+mod gateways;
+mod judge;
+mod look;
+mod pace;
+
+use std::collections::BTreeSet;
+use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::{Context, Watcher};
+use gateways::Gateways;
+use judge::{Finding, Target};
+use look::{Scope, Tables};
+use pace::Pace;
+use tokio::time::Instant;
+
+use super::{Context, Mode, Watcher};
 use crate::config::route::Route;
-use crate::health::{Reporter, Verdict};
+use crate::duration::{MINUTE, SECOND};
+use crate::health::{Grace, Reason, Reporter, Verdict};
+use crate::host::netlink::route::Destination;
+use crate::host::unblock;
 
-pub(super) struct RouteWatcher {}
+/// Outlasts a DHCP renewal.
+const HOST_GRACE: Duration = Duration::from_secs(5);
+
+pub(super) struct RouteWatcher {
+    scope: Scope,
+    tables: Tables,
+    gateways: Gateways,
+    pace: Pace,
+    defaults_seen: BTreeSet<Destination>,
+    address_grace: Grace<Target>,
+    hop_grace: Grace<Target>,
+    /// Bounds how long a run of short faults can keep an old verdict up.
+    hold: Grace<()>,
+}
+
+pub(super) struct KernelWatcher;
+
+impl KernelWatcher {
+    #[expect(clippy::new_ret_no_self, reason = "the host's routes differ from a section's only in scope")]
+    pub fn new(context: Rc<Context>) -> RouteWatcher {
+        RouteWatcher::of(Scope::Host, &context)
+    }
+}
 
 impl RouteWatcher {
-    pub fn new(_config: Route, _context: Rc<Context>) -> Self {
-        Self {}
+    pub fn new(config: Route, context: Rc<Context>) -> Self {
+        Self::of(Scope::Section(config), &context)
+    }
+
+    fn of(scope: Scope, context: &Context) -> Self {
+        let (for_addresses, for_hops) = match &scope {
+            Scope::Host => (HOST_GRACE, HOST_GRACE),
+            Scope::Section(config) => (config.to_grace, config.within_grace),
+        };
+        Self {
+            scope,
+            tables: Tables::default(),
+            gateways: Gateways::new(context.mode == Mode::Check),
+            pace: Pace::new(),
+            defaults_seen: BTreeSet::new(),
+            address_grace: Grace::new(context.grace(for_addresses)),
+            hop_grace: Grace::new(context.grace(for_hops)),
+            hold: Grace::new(context.grace(for_addresses.max(for_hops))),
+        }
+    }
+
+    async fn look(&mut self) -> io::Result<Vec<Finding>> {
+        if let Some(started) = self.pace.begin_read()? {
+            let scope = self.scope.clone();
+            self.tables = unblock(move || Tables::read(&scope)).await?;
+            self.pace.end_read(started);
+            self.defaults_seen.extend(&self.tables.defaults);
+        }
+        self.gateways.sound(self.tables.gateways(&self.scope)).await?;
+        Ok(judge::faults(&self.scope, &self.tables, self.gateways.dead(), &self.defaults_seen))
+    }
+
+    /// `None` while the subject keeps its previous state.
+    fn after_grace(&mut self, mut faults: Vec<Finding>, now: Instant) -> Option<Verdict> {
+        let targets = || faults.iter().map(|fault| fault.target);
+        self.address_grace.observe(targets().filter(Target::is_address), now);
+        self.hop_grace.observe(targets().filter(|target| !target.is_address()), now);
+        let any = !faults.is_empty();
+        let graces = [&self.address_grace, &self.hop_grace];
+        faults.retain(|fault| graces.iter().any(|grace| grace.has_outlasted(&fault.target, now)));
+        let all_young = any && faults.is_empty();
+        self.hold.observe(all_young.then_some(()), now);
+        (!all_young || self.hold.has_outlasted(&(), now)).then(|| judge::verdict(&self.tables, faults))
     }
 }
 
 impl Watcher for RouteWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
+        let verdict = match self.look().await {
+            Ok(faults) => self.after_grace(faults, Instant::now()),
+            Err(error) => Some(check_failed(&error)),
+        };
+        if let Some(verdict) = verdict {
+            reporter.post(verdict);
+        }
     }
 
     async fn wait(&mut self) {
-        std::future::pending().await
+        let now = Instant::now();
+        // No event tells that an idle gateway has died, so those inside `within` are asked in turn.
+        let period = if self.gateways.needs_asking() { 5 * SECOND } else { MINUTE };
+        let ends = [self.address_grace.next_end(now), self.hop_grace.next_end(now), self.hold.next_end(now)];
+        let deadline = ends.into_iter().flatten().fold(now + period, Instant::min);
+        self.pace.wait(deadline, |neighbour| self.gateways.is_news(neighbour)).await;
     }
 }
 
-pub(super) struct KernelWatcher {}
-
-impl KernelWatcher {
-    pub fn new(_context: Rc<Context>) -> Self {
-        Self {}
-    }
-}
-
-impl Watcher for KernelWatcher {
-    async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
-    }
-
-    async fn wait(&mut self) {
-        std::future::pending().await
-    }
+fn check_failed(error: &io::Error) -> Verdict {
+    let hint = match error.kind() {
+        io::ErrorKind::QuotaExceeded => {
+            "Narrow `within`, or raise the sysctls net.ipv4 and net.ipv6.neigh.default.gc_thresh3"
+        }
+        _ => "The agent needs AF_NETLINK sockets, and CAP_NET_ADMIN to resolve a next hop",
+    };
+    Verdict::new(Reason::CheckFailed, format!("cannot check the kernel's routes: {error}"), hint)
 }

@@ -1,0 +1,96 @@
+//! `[route.NAME] within`
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::process::shell;
+use hostkeel_tests::sandbox;
+
+use super::network::{link, set_carrier};
+
+const PODS: &str = "route:pods";
+const CONFIG: &str = "[route.pods]\nwithin = ['100.96.0.0/11', 'fd96::/16']\ngrace = '1s'";
+
+#[test]
+fn a_next_hop_that_dies_with_no_traffic_is_raised_and_clears() {
+    sandbox::isolated(|| {
+        link(0);
+        shell(
+            "sysctl -qw net.ipv4.neigh.eth0.base_reachable_time_ms=1000 net.ipv4.neigh.eth0.delay_first_probe_time=1
+             ip -n peer0 addr add 10.0.0.5/24 dev far
+             ip route add 100.96.5.0/24 via 10.0.0.5
+             ip route add 100.96.2.0/24 via 10.0.0.2
+             ip route add 172.16.0.0/12 via 10.0.0.77",
+        );
+        let agent = Agent::running(CONFIG);
+        assert_eq!(agent.await_reason(PODS, "Ok").message, "2 routes, with no dead next hop");
+        shell("ip -n peer0 addr del 10.0.0.5/24 dev far");
+        let dead = agent.await_reason(PODS, "DeadGateway");
+        assert_eq!(dead.message, "route 100.96.5.0/24 via 10.0.0.5 dev eth0: the gateway does not answer");
+        shell("ip -n peer0 addr add 10.0.0.5/24 dev far");
+        agent.await_reason(PODS, "Ok");
+        assert_eq!(shell("ip neigh show 10.0.0.77 nud all"), "", "a hop outside `within` was asked");
+        set_carrier(0, false);
+        agent.await_reason(PODS, "LinkDown");
+    });
+}
+
+#[test]
+fn check_finds_the_dead_hop_of_every_kind_of_route() {
+    sandbox::isolated(|| {
+        link(0);
+        shell(
+            "ip route add 100.96.1.0/24 nexthop via 10.0.0.2 nexthop via 10.0.0.11
+             ip route add 100.96.2.0/24 via 10.0.0.12 table 7
+             ip route add fd96:3::/64 nexthop via fd00::2 nexthop via fd00::13
+             ip nexthop add id 1 via 10.0.0.2 dev eth0
+             ip nexthop add id 2 via 10.0.0.14 dev eth0
+             ip nexthop add id 3 group 1/2
+             ip route add 100.96.4.0/24 nhid 3
+             ip neigh add 10.0.0.12 dev eth0 lladdr 02:00:00:00:00:12 nud stale",
+        );
+        for compat_mode in [1, 0] {
+            shell(&format!("sysctl -qw net.ipv4.nexthop_compat_mode={compat_mode}"));
+            let found = Agent::new(CONFIG).check(PODS);
+            let named: Vec<_> =
+                found.message.split("; ").map(|part| part.split(" dev ").next().unwrap()).collect();
+            let expected = [
+                "route 100.96.1.0/24 via 10.0.0.11",
+                "route 100.96.2.0/24 table 7 via 10.0.0.12",
+                "route 100.96.4.0/24 via 10.0.0.14",
+                "route fd96:3::/64 via fd00::13",
+            ];
+            assert_eq!((found.reason.as_str(), named), ("DeadGateway", expected.to_vec()));
+        }
+    });
+}
+
+#[test]
+fn an_overlay_is_healthy_and_its_neighbour_entries_are_left_as_they_are() {
+    sandbox::isolated(|| {
+        link(0);
+        shell(
+            "ip route add 100.96.1.0/24 via 100.96.1.0 dev eth0 onlink
+             ip neigh add 100.96.1.0 dev eth0 lladdr 02:00:00:00:00:01 nud permanent
+             ip route add 100.96.2.0/24 via 10.0.0.8
+             ip neigh add 10.0.0.8 dev eth0 lladdr 02:00:00:00:00:02 nud stale extern_learn
+             ip route add 100.96.3.0/24 via 10.0.0.1",
+        );
+        let before = shell("ip -4 neigh");
+        assert_eq!(Agent::new(CONFIG).check(PODS).reason, "Ok");
+        assert_eq!(shell("ip -4 neigh"), before);
+    });
+}
+
+#[test]
+fn more_next_hops_than_the_neighbour_table_can_spare_are_not_asked() {
+    sandbox::isolated(|| {
+        link(0);
+        shell(
+            "for n in {1..600}; do
+                 echo route add 100.96.$((n / 256)).$((n % 256)) via 10.9.$((n / 256)).$((n % 256)) dev eth0 onlink
+             done | ip -batch -",
+        );
+        let found = Agent::new(CONFIG).check(PODS);
+        assert!(found.state == "unknown" && found.hint.contains("gc_thresh3"), "{found:?}");
+        assert_eq!(shell("ip -4 neigh show nud all dev eth0"), "");
+    });
+}
