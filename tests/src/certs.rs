@@ -30,6 +30,7 @@ impl Certificate {
         Self { pem: params.signed_by(&key, &issuer).unwrap().pem(), key: key.serialize_pem(), params }
     }
 
+    #[allow(deprecated, reason = "ring is what the agent is built with")]
     pub fn server_config(&self) -> rustls::ServerConfig {
         let chain = vec![CertificateDer::from_pem_slice(self.pem.as_bytes()).unwrap()];
         rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))

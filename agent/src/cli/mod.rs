@@ -111,7 +111,7 @@ fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
 
 async fn dispatch(command: Command, path: &Path) -> Outcome {
     if !matches!(command, Command::Run) {
-        crate::report::log::start_for_command();
+        crate::report::log::start_for_command(matches!(command, Command::Routes(_) | Command::Accept(_)));
     }
     match command {
         Command::Run => Box::pin(run::run(path)).await,

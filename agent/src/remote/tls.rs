@@ -28,6 +28,7 @@ pub async fn client_config(tls: &Tls) -> Result<ClientConfig, Error> {
 
 /// Reads the files of `tls`, and so blocks.
 pub fn load(tls: &Tls) -> Result<ClientConfig, Error> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
     let provider = Arc::new(crypto::ring::default_provider());
     let trust = match &tls.ca {
         _ if tls.insecure => Trust::Anyone,

@@ -20,9 +20,9 @@ pub fn start_for_daemon() {
     start(journal, stderr);
 }
 
-/// A command says what it does by itself; the journal keeps the record.
-pub fn start_for_command() {
-    start(journal(), is_verbose());
+/// A command says what it does by itself. The journal keeps a record of those that change things.
+pub fn start_for_command(on_record: bool) {
+    start(on_record.then(journal).flatten(), is_verbose());
 }
 
 fn is_verbose() -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Token;
 use super::issuer::{Failure, FailureKind};
-use crate::duration::{MINUTE, human};
+use crate::duration::{MINUTE, SECOND, human};
 use crate::health::{Reason, Verdict};
 use crate::host::clock::Uptime;
 
@@ -29,7 +29,7 @@ pub(super) fn judge(seen: &Seen, now: Uptime) -> Option<Verdict> {
     let failing = seen.failure.as_ref().map(|failure| {
         let next = match seen.next_try - now {
             Duration::ZERO => "trying again now".into(),
-            gap => format!("next try in {}", human(gap)),
+            gap => format!("next try in {}", human(gap.max(SECOND))),
         };
         (failure, next)
     });
@@ -103,7 +103,6 @@ mod tests {
     use jiff::{SignedDuration, Timestamp};
 
     use super::*;
-    use crate::duration::SECOND;
 
     fn seen(deadline: Option<u32>, failure: Option<FailureKind>) -> Seen {
         let token = |deadline| Token {

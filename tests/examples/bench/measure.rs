@@ -1,0 +1,82 @@
+//! Figures about a process, and how they are printed.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+pub fn row(what: &str, figure: impl std::fmt::Display) {
+    println!("{what:<58} {figure}");
+}
+
+/// A number from `/proc/PID/status`; 0 once the process has ended.
+pub fn status(pid: u32, key: &str) -> f64 {
+    let text = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let line = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
+    line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(0.0)
+}
+
+pub fn mebibytes(pid: u32, key: &str) -> f64 {
+    status(pid, key) / 1024.0
+}
+
+/// The most that the process and its children held at once. A child adds the memory that is its own:
+/// its code is the parent's.
+pub fn peak_with_children(pid: u32, span: Duration) -> f64 {
+    let (start, mut peak) = (Instant::now(), 0.0_f64);
+    while start.elapsed() < span {
+        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        // Until it execs, a child shows its parent's memory as its own.
+        let has_execed = |child: &u32| {
+            fs::read(format!("/proc/{child}/cmdline")).ok() != fs::read(format!("/proc/{pid}/cmdline")).ok()
+        };
+        let own: f64 = children
+            .split_whitespace()
+            .flat_map(str::parse)
+            .filter(has_execed)
+            .map(|child| mebibytes(child, "RssAnon"))
+            .sum();
+        peak = peak.max(mebibytes(pid, "VmRSS") + own);
+    }
+    peak
+}
+
+/// User and system time so far, with that of the children that have ended.
+fn cpu_seconds(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(4);
+    ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
+/// The percentage of a core that each process uses while `work` runs.
+pub fn cpu_during<const N: usize>(pids: [u32; N], work: impl FnOnce()) -> [f64; N] {
+    let (before, start) = (pids.map(cpu_seconds), Instant::now());
+    work();
+    std::array::from_fn(|n| (cpu_seconds(pids[n]) - before[n]) / start.elapsed().as_secs_f64() * 100.0)
+}
+
+/// In milliseconds.
+pub fn percentile(times: &mut [Duration], percent: usize) -> f64 {
+    times.sort();
+    times[(times.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0
+}
+
+pub fn spread(mut times: Vec<Duration>) -> String {
+    format!(
+        "median {:.1} ms, p99 {:.1} ms, of {}",
+        percentile(&mut times, 50),
+        percentile(&mut times, 99),
+        times.len()
+    )
+}
+
+/// The time from the start of `cause` until `path` exists, if that is within `limit`.
+pub fn time_until_exists(path: &std::path::Path, limit: Duration, cause: impl FnOnce()) -> Option<Duration> {
+    let start = Instant::now();
+    cause();
+    while start.elapsed() < limit {
+        if path.exists() {
+            return Some(start.elapsed());
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    None
+}

@@ -1,0 +1,158 @@
+//! The usual load, beside the peers.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use hostkeel_tests::agent::binary;
+use hostkeel_tests::imds::Imds;
+use hostkeel_tests::process::Background;
+use hostkeel_tests::wait::{self, PATIENCE};
+
+use crate::host::{Host, MOUNT_FAULT, ROUTE_FAULT};
+use crate::measure::{cpu_during, mebibytes, peak_with_children, percentile, row, spread, time_until_exists};
+use crate::peers;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub fn run(host: &Host) {
+    let (imds, vault) = (Imds::caching(86400), peers::vault_server());
+    let ours = binary().display().to_string();
+    for program in [&ours, "vault", "prometheus-node-exporter", "monit"] {
+        row(
+            &format!("Binary, {}", program.rsplit('/').next().unwrap()),
+            format!("{:.1} MiB", peers::binary_mebibytes(program)),
+        );
+    }
+    first_token(&imds);
+    idle(&imds);
+    drop(vault);
+    reactions(host, &imds);
+    endpoint(&imds);
+    etcd_latency(&imds);
+}
+
+fn first_token(imds: &Imds) {
+    let ours = |_| {
+        let mut agent = Host::agent(&Host::config(imds));
+        time_until_exists(&agent.token_file("storage", "token"), PATIENCE, || agent.spawn()).unwrap()
+    };
+    row("Start to first token, hostkeel", spread((0..30).map(ours).collect()));
+    let theirs = |_| {
+        let (_, mut agent) = (fs::remove_file(peers::VAULT_SINK), None);
+        time_until_exists(Path::new(peers::VAULT_SINK), PATIENCE, || agent = Some(peers::vault_agent()))
+            .unwrap()
+    };
+    row("Start to first token, Vault Agent", spread((0..30).map(theirs).collect()));
+}
+
+fn idle(imds: &Imds) {
+    let mut agent = Host::agent(&Host::config(imds));
+    agent.start();
+    let others = [peers::vault_agent(), peers::node_exporter(), peers::monit()];
+    sleep(15 * SECOND);
+    let pids = [agent.pid(), others[0].0.id(), others[1].0.id(), others[2].0.id()];
+    let cpu = cpu_during(pids, || {
+        for _ in 0..8 {
+            peers::scrape_node_exporter();
+            sleep(15 * SECOND);
+        }
+    });
+    for ((name, pid), cpu) in ["hostkeel", "Vault Agent", "node_exporter", "monit"].iter().zip(pids).zip(cpu)
+    {
+        let (all, own) = (mebibytes(pid, "VmRSS"), mebibytes(pid, "RssAnon"));
+        row(
+            &format!("Idle for 2 minutes, {name}"),
+            format!("{all:.1} MiB resident ({own:.1} anonymous), {cpu:.3}% of a core"),
+        );
+    }
+    row(
+        "Peak with probe children, hostkeel",
+        format!("{:.1} MiB", peak_with_children(agent.pid(), 21 * SECOND)),
+    );
+    let restored = time_until_exists(Path::new(peers::VAULT_SINK), 20 * SECOND, || {
+        fs::remove_file(peers::VAULT_SINK).unwrap()
+    });
+    row(
+        "Deleted token restored, Vault Agent",
+        restored.map_or("not within 20 s".into(), |time| format!("{time:?}")),
+    );
+}
+
+fn reactions(host: &Host, imds: &Imds) {
+    let mut agent = Host::agent(&Host::config(imds));
+    agent.start();
+    agent.cli(&["wait", "token", "mount:events", "route:peers"]).success();
+    let file = agent.token_file("storage", "token");
+    let restore = |_| {
+        sleep(SECOND / 200);
+        time_until_exists(&file, PATIENCE, || fs::remove_file(&file).unwrap()).unwrap()
+    };
+    row("Deleted token restored, hostkeel", spread((0..1000).map(restore).collect()));
+    row("Read-only remount to journal entry", spread(host.time_fault("mount:events", MOUNT_FAULT, 100)));
+    row("Blackhole route to journal entry", spread(host.time_fault("route:peers", ROUTE_FAULT, 100)));
+}
+
+/// One request on a connection of its own; true for a 200.
+fn exchange(address: &str, request: &str) -> bool {
+    let mut reply = String::new();
+    let sent = TcpStream::connect(address)
+        .and_then(|mut stream| stream.write_all(request.as_bytes()).and(stream.read_to_string(&mut reply)));
+    sent.is_ok() && reply.split(' ').nth(1) == Some("200")
+}
+
+fn endpoint(imds: &Imds) {
+    let mut agent = Host::agent(&(Host::config(imds) + "[identity_endpoint]\nsecret_file = 'secret'"));
+    agent.write("secret", "s");
+    agent.start();
+    let ask = || {
+        exchange(
+            "127.0.0.1:8169",
+            "GET /token?resource=https://storage.azure.com/ HTTP/1.0\r\nsecret: s\r\n\r\n",
+        )
+    };
+    wait::until("the endpoint serves", ask);
+    agent.cli(&["wait", "token"]).success();
+    let (asked, start) = (imds.server.requests().len(), Instant::now());
+    assert!((0..10_000).all(|_| ask()));
+    let rate = 10_000.0 / start.elapsed().as_secs_f64();
+    row(
+        "Identity endpoint, one client, a connection a request",
+        format!("{rate:.0} a second, {} to the issuer", imds.server.requests().len() - asked),
+    );
+}
+
+fn etcd_latency(imds: &Imds) {
+    let _etcd =
+        Background::spawn(Command::new("etcd").args(["--data-dir", "/mnt/main/etcd"]).stderr(Stdio::null()));
+    let body = r#"{"key":"aw==","value":"dg=="}"#;
+    let put = || {
+        exchange(
+            "127.0.0.1:2379",
+            &format!("POST /v3/kv/put HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()),
+        )
+    };
+    wait::until("etcd serves", put);
+    let mut p99s = [Vec::new(), Vec::new()];
+    // In turns, so that drift hits both alike.
+    for round in 0..8 {
+        let mut agent = Host::agent(&Host::config(imds));
+        if round % 2 == 1 {
+            agent.start();
+        }
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while start.elapsed() < 11 * SECOND {
+            let sent = Instant::now();
+            assert!(put());
+            times.push(sent.elapsed());
+            sleep(SECOND / 200);
+        }
+        p99s[round % 2].push(percentile(&mut times, 99));
+    }
+    row("etcd's p99 write in each round, alone", format!("{:.2?} ms", p99s[0]));
+    row("etcd's p99 write in each round, with the probe on its disk", format!("{:.2?} ms", p99s[1]));
+}
