@@ -1,7 +1,7 @@
 //! hostkeel keeps cloud tokens fresh, and watches the disks and routes of a control-plane VM.
 //!
 //! Each module uses only those listed after it: `cli`, `daemon`, `report`, `watch`, `token`, `act`,
-//! `publish`, `remote`, `host`, `health`, `config`, `input`, `duration`.
+//! `publish`, `remote`, `host`, `health`, `config`, `input`, `duration`, `text`.
 
 mod act;
 mod cli;
@@ -14,6 +14,7 @@ mod input;
 mod publish;
 mod remote;
 mod report;
+mod text;
 mod token;
 mod watch;
 

@@ -16,8 +16,20 @@ pub fn isolated(test: impl FnOnce()) {
 
 /// The same, but on the loopback network of the OpenStack rig, which all such tests share.
 pub fn with_openstack(test: impl FnOnce()) {
-    let network = format!("--net={}", rig_dir().join("netns").display());
-    enter(&["nsenter", &network, "unshare"], test);
+    join_rig("--shared", test);
+}
+
+/// The same, with the rig to itself: in a queue behind other tests, a short token dies on its way.
+pub fn alone_with_openstack(test: impl FnOnce()) {
+    join_rig("--exclusive", test);
+}
+
+fn join_rig(lock_mode: &str, test: impl FnOnce()) {
+    let rig = rig_dir().display().to_string();
+    enter(
+        &["flock", lock_mode, &format!("{rig}/lock"), "nsenter", &format!("--net={rig}/netns"), "unshare"],
+        test,
+    );
 }
 
 /// Where `tests/rig/openstack` runs.

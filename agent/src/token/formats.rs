@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Token;
 use crate::config::token::Format;
 use crate::remote::openstack::Cloud;
+use crate::text::shell_word;
 
 /// The content of `token.json`, from which every other format follows. Not `Debug`: it holds the token.
 #[derive(Serialize, Deserialize)]
@@ -116,16 +117,6 @@ impl OpenStack {
                 .filter_map(|(key, value)| Some(format!("    {key}: {}\n", quoted(value.as_ref()?)))),
         );
         yaml
-    }
-}
-
-/// Reads the same in a shell and in systemd's `EnvironmentFile=`. Bare where it can be, since
-/// `docker --env-file` knows no quotes.
-fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/=+%@,".contains(c)) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r#"'"'"'"#))
     }
 }
 

@@ -1,0 +1,11 @@
+//! Keeps outside text from being read as anything but text.
+
+/// Reads the same in a shell and in systemd's `EnvironmentFile=`. Bare where it can be, since
+/// `docker --env-file` knows no quotes.
+pub fn shell_word(text: &str) -> String {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/=+%@,".contains(c)) {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r#"'"'"'"#))
+    }
+}
