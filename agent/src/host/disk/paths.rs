@@ -8,12 +8,15 @@ use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
+use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 
 use super::mountinfo::Table;
 use crate::config::mount::is_glob;
 
 /// The kernel's own limit on symlinks in one path.
 const MOST_LINKS: u32 = 40;
+
+const RAMFS_MAGIC: FsType = FsType(0x8584_58f6);
 
 const AS_A_SHELL: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
@@ -37,6 +40,12 @@ pub fn expand(pattern: &Path, table: &Table) -> BTreeSet<PathBuf> {
 pub fn exists(path: &Path, table: &Table) -> bool {
     !is_safe_to_touch(path, table)
         || path.symlink_metadata().err().is_none_or(|error| error.kind() != ErrorKind::NotFound)
+}
+
+/// Whether a file in `dir`, which need not be there yet, would stay off the disks. This asks `dir` itself.
+pub fn is_in_memory(dir: &Path) -> bool {
+    let medium = dir.ancestors().find_map(|dir| statfs(dir).ok());
+    medium.is_some_and(|medium| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&medium.filesystem_type()))
 }
 
 fn matches(dir: &Path, glob: &Pattern, table: &Table) -> Vec<PathBuf> {

@@ -1,0 +1,160 @@
+//! Reads a source, and takes it as the good copy once it is still and whole.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::time::Instant;
+
+use super::PATIENCE;
+use super::content::Content;
+use crate::host::disk::errand::Routine;
+use crate::input;
+
+/// How long a source must stay the same before it is believed.
+pub const STILL: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum State {
+    #[default]
+    Changing,
+    Good,
+    Absent,
+    /// With a sentence that says why.
+    Unusable(String),
+}
+
+#[derive(Clone, PartialEq)]
+struct Reading {
+    bytes: Result<Arc<[u8]>, State>,
+    /// The inode's ctime, which no writer can set back.
+    changed: Option<SystemTime>,
+}
+
+pub struct Source {
+    path: PathBuf,
+    reader: Routine<Reading>,
+    /// The last reading, and when it will have been still for long enough.
+    last: Option<(Reading, Instant)>,
+    pub state: State,
+    pub good: Option<Arc<Content>>,
+}
+
+impl Source {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, reader: Routine::new(PATIENCE), last: None, state: State::Changing, good: None }
+    }
+
+    pub async fn look(&mut self) {
+        let path = self.path.clone();
+        self.reader.collect();
+        if self.reader.is_idle() {
+            self.reader.start(format!("read {path:?}"), None, move || read(&path));
+        }
+        self.reader.settle().await;
+        match self.reader.last.take().filter(|_| self.reader.is_idle()) {
+            Some(Ok(reading)) => self.consider(reading, Instant::now()),
+            Some(Err(why)) => self.fail(&format!("was not read: {why}")),
+            None => self.fail("cannot be read: its disk does not answer"),
+        }
+    }
+
+    /// When a source that is changing is worth another look.
+    pub fn still_at(&self) -> Option<Instant> {
+        self.last.as_ref().filter(|_| self.state == State::Changing).map(|(_, still_at)| *still_at)
+    }
+
+    fn fail(&mut self, what: &str) {
+        (self.state, self.last) = (self.unusable(what), None);
+    }
+
+    fn unusable(&self, what: &str) -> State {
+        State::Unusable(format!("{} {what}", self.path.display()))
+    }
+
+    fn consider(&mut self, reading: Reading, now: Instant) {
+        let still_at = match &self.last {
+            Some((last, _)) if *last == reading && self.state != State::Changing => return,
+            Some((last, still_at)) if *last == reading => *still_at,
+            Some(_) => now + STILL,
+            // At the first look, only the file's own time tells how long it has been still.
+            None => {
+                let age = reading.changed.map_or(STILL, |changed| changed.elapsed().unwrap_or_default());
+                now + STILL.saturating_sub(age)
+            }
+        };
+        self.state = match &reading.bytes {
+            Ok(bytes) if self.good.as_ref().is_some_and(|good| *good.bytes == **bytes) => State::Good,
+            _ if now < still_at => State::Changing,
+            Ok(bytes) => self.take(bytes),
+            Err(state) => state.clone(),
+        };
+        self.last = Some((reading, still_at));
+    }
+
+    fn take(&mut self, bytes: &[u8]) -> State {
+        match Content::parse(bytes.into()) {
+            // A download that went wrong, or a bundle that is cut off in its opening comment.
+            Ok(new) if !new.is_pem && self.good.as_ref().is_some_and(|good| good.is_pem) => {
+                self.unusable("held PEM, and now holds none")
+            }
+            Ok(new) => {
+                self.good = Some(Arc::new(new));
+                State::Good
+            }
+            Err(why) => self.unusable(&why),
+        }
+    }
+}
+
+fn read(path: &Path) -> Reading {
+    let bytes = input::read(path, input::FILE_LIMIT).map(Arc::from);
+    let bytes = bytes
+        .map_err(|error| if error.is_absent() { State::Absent } else { State::Unusable(error.to_string()) });
+    // After the read, so that a write during it counts.
+    let changed = path.metadata().ok().and_then(|inode| {
+        let ctime = Duration::new(inode.ctime().try_into().ok()?, inode.ctime_nsec().try_into().ok()?);
+        SystemTime::UNIX_EPOCH.checked_add(ctime)
+    });
+    Reading { bytes, changed }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_has_been_still_replaces_the_good_copy() {
+        let (mut source, start) = (Source::new("/s".into()), Instant::now());
+        let pem = "-----BEGIN X-----\n-----END X-----\n";
+        let unusable = |why: &str| State::Unusable(why.into());
+        for (second, (text, state, good)) in (0..).zip([
+            (Some("one"), State::Good, "one"),
+            (Some("t"), State::Changing, "one"),
+            (Some("tw"), State::Changing, "one"),
+            (Some("two"), State::Changing, "one"),
+            (Some("two"), State::Changing, "one"),
+            (Some("two"), State::Good, "two"),
+            (None, State::Changing, "two"),
+            (Some("two"), State::Good, "two"),
+            (None, State::Changing, "two"),
+            (None, State::Changing, "two"),
+            (None, State::Absent, "two"),
+            (Some(pem), State::Changing, "two"),
+            (Some(pem), State::Changing, "two"),
+            (Some(pem), State::Good, pem),
+            (Some("<html>"), State::Changing, pem),
+            (Some("<html>"), State::Changing, pem),
+            (Some("<html>"), unusable("/s held PEM, and now holds none"), pem),
+        ]) {
+            let bytes = text.map(|text| text.as_bytes().into()).ok_or(State::Absent);
+            source.consider(Reading { bytes, changed: None }, start + Duration::from_secs(second));
+            assert_eq!(
+                (&source.state, &*source.good.as_ref().unwrap().bytes),
+                (&state, good.as_bytes()),
+                "{second}"
+            );
+        }
+    }
+}
