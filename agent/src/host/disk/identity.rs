@@ -6,6 +6,7 @@ use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
+use nix::unistd::geteuid;
 
 use super::block::Block;
 use crate::config::mount::Device;
@@ -61,7 +62,10 @@ fn search(device: &Device, mounted: Option<&Block>) -> io::Result<Whereabouts> {
     for block in Block::all() {
         match is_named(&block, device) {
             Ok(true) => return Ok(attached(Some(block))),
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => unread = Err(error),
+            // A disk that even root may not read is not meant for this host's services.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && !geteuid().is_root() => {
+                unread = Err(error)
+            }
             _ => {}
         }
     }

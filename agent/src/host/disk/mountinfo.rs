@@ -1,6 +1,6 @@
 //! The mount table, in the format of proc_pid_mountinfo(5).
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, BufRead};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -78,9 +78,13 @@ impl Entry {
     }
 }
 
-/// Sorted by mount point and parent, so that a lookup is a binary search.
 #[derive(Debug, PartialEq)]
-pub struct Table(Vec<Entry>);
+pub struct Table {
+    /// Sorted by mount point and parent, so that a lookup is a binary search.
+    entries: Vec<Entry>,
+    /// Where the kernel listed each of them.
+    lines: Vec<u32>,
+}
 
 impl Table {
     /// Passes over a line that it cannot read.
@@ -89,19 +93,27 @@ impl Table {
         for line in text.split(b'\n') {
             entries.extend(Entry::parse(&line?, &mut names));
         }
-        entries.sort_unstable_by(|a, b| a.place().cmp(&b.place()));
+        let mut lines: Vec<u32> = (0..).take(entries.len()).collect();
+        lines.sort_by_key(|&line| entries[line as usize].place());
+        entries.sort_by(|a, b| a.place().cmp(&b.place()));
         entries.shrink_to_fit();
-        Ok(Self(entries))
+        Ok(Self { entries, lines })
+    }
+
+    /// The mounts of disks, in the order in which they were made.
+    pub fn disks(&self) -> impl Iterator<Item = &Entry> {
+        let disks = self.lines.iter().zip(&self.entries).filter(|(_, entry)| entry.is_disk());
+        disks.collect::<BTreeMap<_, _>>().into_values()
     }
 
     pub fn entries(&self) -> &[Entry] {
-        &self.0
+        &self.entries
     }
 
     /// Every mount whose mount point is `path`, hidden or not.
     pub fn at(&self, path: &Path) -> &[Entry] {
         let path = path.as_os_str().as_bytes();
-        let from = &self.0[self.0.partition_point(|entry| entry.place().0 < path)..];
+        let from = &self.entries[self.entries.partition_point(|entry| entry.place().0 < path)..];
         &from[..from.partition_point(|entry| entry.place().0 == path)]
     }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -79,11 +79,22 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     let Ok(device) = device.to_string_lossy().parse() else { return ExitCode::from(2) };
     // A wait for a dead NFS server can be ended, and so need not outlive the agent.
     let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
+    close_inherited_descriptors();
     let mut space = None;
     let finding = probe(dir.as_ref(), device, action == "write", &mut space)
         .unwrap_or_else(|error| Finding::Failed(error.raw_os_error().unwrap_or(Errno::EIO as i32)));
     serde_json::to_writer(io::stdout(), &Report { finding, space })
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// The agent's own close on exec, but those that it was started with do not.
+fn close_inherited_descriptors() {
+    let listing = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> = listing.filter_map(|link| link.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // One of them was the listing's, and is closed already.
+        let _ = nix::unistd::close(descriptor);
+    }
 }
 
 fn probe(dir: &Path, device: u64, write: bool, space: &mut Option<Space>) -> io::Result<Finding> {

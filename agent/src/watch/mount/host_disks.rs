@@ -57,32 +57,23 @@ fn pick(
     fstab: &[PathBuf],
 ) -> Vec<Disk> {
     let mut filesystems = BTreeMap::<u64, Vec<&Entry>>::new();
-    for entry in table.entries() {
-        if entry.is_disk() && !entry.is_image() && !covered.contains(&entry.device) {
-            filesystems.entry(entry.device).or_default().push(entry);
-        }
+    for entry in table.disks().filter(|entry| !entry.is_image() && !covered.contains(&entry.device)) {
+        filesystems.entry(entry.device).or_default().push(entry);
     }
     let disk = |(device, mut mounts): (u64, Vec<&Entry>)| {
+        // Among equals the oldest stays first: the others are binds of it.
         mounts.sort_by_cached_key(|entry| {
             let known = names.get(&device).is_some_and(|name| **name == *entry.point);
-            (
-                *entry.point != *Path::new("/"),
-                is_for_pods(entry),
-                !known,
-                !entry.whole,
-                entry.point.as_os_str().len(),
-            )
+            (*entry.point != *Path::new("/"), is_for_pods(entry), !known, !entry.whole)
         });
         let named = *mounts.iter().find(|entry| table.is_visible(entry))?;
         let writable =
             |entry: &&&Entry| !entry.mount_read_only && !is_for_pods(entry) && table.is_visible(entry);
         let entry = mounts.iter().find(writable).unwrap_or(&named);
         let mounted_read_only = mounts.iter().all(|entry| entry.mount_read_only);
-        let in_fstab = |entry: &&Entry| fstab.iter().any(|point| **point == *entry.point);
-        let writes = match (entry.filesystem_read_only, mounted_read_only) {
+        let writes = match (entry.filesystem_read_only, entry.mount_read_only) {
             (false, false) => Writes::Allowed,
-            (true, false) if !in_fstab(&named) => Writes::Refused,
-            (true, true) if !mounts.iter().any(in_fstab) => Writes::Refused,
+            (true, _) if !fstab.iter().any(|point| **point == *entry.point) => Writes::Refused,
             _ => Writes::Unwanted,
         };
         // A local volume is mounted by the host, and then handed whole to a pod.
