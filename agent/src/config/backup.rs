@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use glob::Pattern;
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::table::Table;
@@ -128,12 +129,11 @@ fn blob(url: &Url, tls: Tls) -> Result<Location, String> {
     }
     let mut container = url.clone();
     container.set_path(&head.join("/"));
-    Ok(Location::Blob { container, prefix: folder(&unescape(&prefix.join("/"))), tls })
-}
-
-fn unescape(path: &str) -> String {
-    let as_form = path.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    url::form_urlencoded::parse(as_form.as_bytes()).map(|(text, _)| text).collect()
+    Ok(Location::Blob {
+        container,
+        prefix: folder(&percent_decode_str(&prefix.join("/")).decode_utf8_lossy()),
+        tls,
+    })
 }
 
 /// With the final slash, `etcd/main` does not take in `etcd/main-old`.

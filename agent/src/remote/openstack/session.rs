@@ -1,11 +1,9 @@
 //! An osauth session over a token that we hold, within the bounds of [`http`].
 
-use std::time::Duration;
-
 use async_trait::async_trait;
 use osauth::services::ServiceType;
 use osauth::{AuthType, EndpointFilters};
-use reqwest012::header::{ACCEPT, HeaderMap, HeaderValue};
+use reqwest012::header::{ACCEPT, HeaderValue};
 use reqwest012::{Client, Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
@@ -13,6 +11,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::Cloud;
+use crate::duration::human;
+use crate::remote::http::Reply;
 use crate::remote::{Error, http, quote, tls};
 
 #[derive(Clone, Copy)]
@@ -27,6 +27,10 @@ pub const NEUTRON: Service = Service { name: "Neutron", catalog_type: "network",
 pub const SWIFT: Service = Service { name: "Swift", catalog_type: "object-store", version: None };
 
 impl Service {
+    fn unusable(self, error: &(dyn std::error::Error + 'static)) -> Error {
+        Error::Failed(format!("cannot call {}: {}", self.name, http::root_cause(error)))
+    }
+
     fn root(self, cloud: &Cloud) -> Result<Url, Error> {
         let endpoint = cloud.endpoint(self.catalog_type).map_err(Error::Failed)?.trim_end_matches('/');
         let root = match self.version {
@@ -82,37 +86,29 @@ pub struct Session {
     inner: osauth::Session,
     service: Service,
     secret: SecretString,
-    origin: String,
 }
 
 impl Session {
     /// Reads the files of `cloud.tls`, and sends nothing.
     pub async fn new(service: Service, secret: &SecretString, cloud: &Cloud) -> Result<Self, Error> {
-        let cannot = |cause: String| Error::Failed(format!("cannot call {}: {cause}", service.name));
         let token = HeldToken { header: http::secret_header("", secret)?, root: service.root(cloud)? };
-        let origin = token.root.origin().ascii_serialization();
         let client = Client::builder()
             .use_preconfigured_tls(tls::client_config(&cloud.tls).await?)
             .redirect(reqwest012::redirect::Policy::none())
             .user_agent(http::USER_AGENT)
             .build()
-            .map_err(|error| cannot(http::root_cause(&error)))?;
+            .map_err(|error| service.unusable(&error))?;
         let inner = osauth::Session::new_with_client(client, token).await;
-        let inner = inner.map_err(|error| cannot(error.to_string()))?;
-        Ok(Self { inner, service, secret: secret.clone(), origin })
+        let inner = inner.map_err(|error| service.unusable(&error))?;
+        Ok(Self { inner, service, secret: secret.clone() })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T, Error> {
-        self.json(&self.send(Method::GET, path, query, None).await?.1)
+        self.send(Method::GET, path, query, None).await?.json()
     }
 
     pub async fn put<T: DeserializeOwned>(&self, path: &[&str], body: &Value) -> Result<T, Error> {
-        self.json(&self.send(Method::PUT, path, &[], Some(body)).await?.1)
-    }
-
-    pub(super) fn json<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T, Error> {
-        serde_json::from_slice(body)
-            .map_err(|_| Error::Failed(format!("{} answers with something unexpected", self.service.name)))
+        self.send(Method::PUT, path, &[], Some(body)).await?.json()
     }
 
     /// Only a success is `Ok`.
@@ -122,49 +118,44 @@ impl Session {
         path: &[&str],
         query: &[(&str, &str)],
         body: Option<&Value>,
-    ) -> Result<(HeaderMap, Vec<u8>), Error> {
-        let (service, origin) = (self.service.name, &self.origin);
-        let mut request = self.inner.request(self.service, method, path).query(query);
-        request = request.header(ACCEPT, "application/json");
+    ) -> Result<Reply, Error> {
+        let (service, client) = (self.service.name, self.inner.client().inner());
+        let url = self
+            .inner
+            .get_endpoint(self.service, path)
+            .await
+            .map_err(|error| self.service.unusable(&error))?;
+        let origin = url.origin().ascii_serialization();
+        let mut request = client.request(method, url).query(query).header(ACCEPT, "application/json");
         if let Some(body) = body {
             request = request.json(body);
         }
-        let failed = |cause: String| Error::Failed(format!("cannot reach {service} at {origin}: {cause}"));
+        let request = self.inner.auth_type().authenticate(client, request).await;
+        let request = request.map_err(|error| self.service.unusable(&error))?;
+        // osauth's own `send` drops an error's cause, such as a certificate that is not trusted.
+        let failed = |error| {
+            Error::Failed(format!("cannot reach {service} at {origin}: {}", http::root_cause(&error)))
+        };
         let exchange = async {
-            let mut response = request.send_unchecked().await.map_err(|error| failed(error.to_string()))?;
+            let mut response = request.send().await.map_err(failed)?;
             let mut body = Vec::new();
-            while let Some(chunk) =
-                response.chunk().await.map_err(|error| failed(http::root_cause(&error)))?
-            {
+            while let Some(chunk) = response.chunk().await.map_err(failed)? {
                 if body.len() + chunk.len() > http::BODY_LIMIT {
                     let limit = http::BODY_LIMIT >> 20;
                     return Err(Error::Failed(format!("{service} sent more than the limit of {limit} MiB")));
                 }
                 body.extend_from_slice(&chunk);
             }
-            Ok((response.status(), std::mem::take(response.headers_mut()), body))
+            let headers = std::mem::take(response.headers_mut());
+            Ok(Reply { service, status: response.status().as_u16(), headers, body })
         };
-        let limit: Duration = http::TIMEOUT;
-        let (status, headers, body) = tokio::time::timeout(limit, exchange).await.map_err(|_| {
-            Error::Failed(format!(
-                "{service} at {origin} did not answer within {}",
-                crate::duration::human(limit)
-            ))
+        let reply = tokio::time::timeout(http::TIMEOUT, exchange).await.map_err(|_| {
+            Error::Failed(format!("{service} at {origin} did not answer within {}", human(http::TIMEOUT)))
         })??;
-        if status.is_success() {
-            return Ok((headers, body));
+        if !reply.is_success() {
+            return Err(reply.error(quote(&reason(&reply.body), &[self.secret.expose_secret()])));
         }
-        let detail = if status.is_redirection() {
-            "a redirect, which is never followed".into()
-        } else {
-            quote(&reason(&body), &[self.secret.expose_secret()])
-        };
-        Err(Error::Status {
-            service,
-            status: status.as_u16(),
-            detail,
-            retry_after: http::retry_after(&headers),
-        })
+        Ok(reply)
     }
 }
 

@@ -12,6 +12,7 @@ use self::tally::Tally;
 use super::{Context, Watcher};
 use crate::config::backup::Backup;
 use crate::health::{Gauge, Reason, Reporter};
+use crate::host::clock::Uptime;
 use crate::remote::{self, objects};
 use crate::token::{CallError, Handle, Token};
 
@@ -40,6 +41,22 @@ impl BackupWatcher {
         Ok(tally)
     }
 
+    async fn list_with(&self, handle: &Handle) -> Result<Tally, CallError> {
+        let mut has_died = false;
+        let list = async |token: &Token| {
+            let listed = self.list(Some(token)).await;
+            has_died = !token.is_live(Uptime::now());
+            listed
+        };
+        match handle.call(list).await {
+            // That says nothing of the rights that a live token has.
+            Err(CallError::Remote(error)) if error.is_refusal() && has_died => {
+                Err(remote::Error::Failed(format!("the token ran out during the listing ({error})")).into())
+            }
+            seen => seen,
+        }
+    }
+
     async fn other_token(&mut self) {
         let (Some(handle), Some(tried)) = (&mut self.handle, &self.wants_token) else {
             return std::future::pending().await;
@@ -53,7 +70,7 @@ impl BackupWatcher {
 impl Watcher for BackupWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         let seen = match &self.handle {
-            Some(handle) => handle.call(async |token| self.list(Some(token)).await).await,
+            Some(handle) => self.list_with(handle).await,
             None => self.list(None).await.map_err(CallError::from),
         };
         let now = Timestamp::now();

@@ -33,15 +33,13 @@ impl<'a> Container<'a> {
         let limit = PAGE_SIZE.to_string();
         let mut query = vec![("format", "json"), ("limit", &limit), ("prefix", prefix)];
         query.extend(marker.map(|marker| ("marker", marker)));
-        let (headers, body) = self.session.send(Method::GET, &[self.name], &query, None).await?;
-        let entries: Vec<Entry> = if body.is_empty() { Vec::new() } else { self.session.json(&body)? };
+        let reply = self.session.send(Method::GET, &[self.name], &query, None).await?;
+        let entries: Vec<Entry> = if reply.status == 204 { Vec::new() } else { reply.json()? };
         Ok(Page {
             // A server may cut a page shorter than we asked, so only an empty one is the last.
             next: entries.last().map(|entry| entry.name.clone()),
             objects: entries.into_iter().map(Entry::into_object).collect::<Result<_, _>>()?,
-            date: headers
-                .get("date")
-                .and_then(|date| httpdate::parse_http_date(date.to_str().ok()?).ok()?.try_into().ok()),
+            date: reply.date(),
         })
     }
 }
