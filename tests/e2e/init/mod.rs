@@ -1,1 +1,6 @@
-//! init
+//! `hostkeel init`, and the example configs.
+
+mod examples;
+mod found;
+mod trees;
+mod write;
