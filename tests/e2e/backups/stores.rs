@@ -1,0 +1,66 @@
+//! A real store with an empty container `backups`, and an agent whose token `store` can write to it.
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::imds::Imds;
+use serde_json::json;
+
+use crate::services::azurite::Azurite;
+use crate::services::openstack::{self, Account};
+
+pub trait Store {
+    /// Writes an object that is not empty, and gives the status.
+    fn upload(&self, name: &str, token: &str) -> u16;
+}
+
+pub struct Blob {
+    pub azurite: Azurite,
+    pub imds: Imds,
+}
+
+impl Blob {
+    pub fn new(imds: Imds) -> Self {
+        Self { azurite: Azurite::with_container("backups"), imds }
+    }
+
+    /// With `[backup.main]` on `prefix`, and `keys` in it.
+    pub fn agent(&self, prefix: &str, keys: &str) -> Agent {
+        let backup = self.azurite.section("main", &format!("backups/{prefix}"), "store");
+        Agent::new(&(self.imds.section("store") + &backup + keys))
+    }
+}
+
+impl Store for Blob {
+    fn upload(&self, name: &str, token: &str) -> u16 {
+        self.azurite.put(&format!("backups/{name}"), token, "content")
+    }
+}
+
+pub struct Swift {
+    pub account: Account,
+    pub container: String,
+}
+
+impl Swift {
+    pub fn new() -> Self {
+        let account = Account::create();
+        let container = format!("{}/backups", account.swift_url());
+        openstack::must("PUT", &container, &account.token(), None);
+        Self { account, container }
+    }
+
+    /// With `[backup.main]` on `prefix`, and `keys` in it.
+    pub fn agent(&self, keystone: &str, prefix: &str, keys: &str) -> Agent {
+        let agent = Agent::new(&format!(
+            "[token.store]\nissuer = 'keystone'\ncredentials = 'clouds.yaml'\nformats = ['header', 'env', 'clouds.yaml']\n\
+             [backup.main]\nurl = 'swift://backups/{prefix}'\ntoken = 'store'\n{keys}"
+        ));
+        agent.write("clouds.yaml", self.account.clouds_yaml(keystone));
+        agent
+    }
+}
+
+impl Store for Swift {
+    fn upload(&self, name: &str, token: &str) -> u16 {
+        openstack::call("PUT", &format!("{}/{name}", self.container), token, Some(json!("content"))).0
+    }
+}
