@@ -1,25 +1,55 @@
-//! `[reach.NAME]`
+//! `[reach.NAME]`: says which step of reaching an endpoint fails.
+
+mod attempt;
+mod http;
+mod judge;
 
 use std::rc::Rc;
 
+use attempt::Attempt;
+use jiff::Timestamp;
+use tokio::time::sleep;
+
 use super::{Context, Watcher};
 use crate::config::reach::Reach;
-use crate::health::{Reporter, Verdict};
+use crate::duration::SECOND;
+use crate::health::{Gauge, Reason, Reporter, State};
+use crate::token::CallError;
 
-pub(super) struct ReachWatcher {}
+pub(super) struct ReachWatcher {
+    config: Reach,
+    reason: Reason,
+}
 
 impl ReachWatcher {
-    pub fn new(_config: Reach, _context: Rc<Context>) -> Self {
-        Self {}
+    pub fn new(config: Reach, _context: Rc<Context>) -> Self {
+        Self { config, reason: Reason::Pending }
     }
 }
 
 impl Watcher for ReachWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
+        for is_second in [false, true] {
+            let attempt = Attempt::make(&self.config).await;
+            if let Ok(Attempt { certificate_ends: Some(end), .. }) = &attempt {
+                reporter.gauge(Gauge::CertificateExpiry, Some(end.as_second() as f64));
+            }
+            let verdict = match attempt {
+                Ok(attempt) => judge::judge(&self.config, &attempt, Timestamp::now()),
+                Err(error) => {
+                    CallError::from(error).check_failed("Check the files of `ca`, `cert` and `key`")
+                }
+            };
+            // One lost attempt raises nothing.
+            if is_second || verdict.reason.state() != State::Fail || verdict.reason == self.reason {
+                self.reason = verdict.reason;
+                return reporter.post(verdict);
+            }
+            sleep(self.config.every.min(SECOND)).await;
+        }
     }
 
     async fn wait(&mut self) {
-        std::future::pending().await
+        sleep(self.config.every).await;
     }
 }

@@ -1,0 +1,185 @@
+//! One walk through the steps: name, route, connection, TLS and HTTP.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use hyper::Uri;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use jiff::Timestamp;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, lookup_host};
+use tokio_rustls::TlsConnector;
+
+use super::http;
+use crate::config::reach::Reach;
+use crate::host::netlink::route::{self, Lookup};
+use crate::host::unblock;
+use crate::remote::{self, tls};
+
+const MOST_ADDRESSES: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Name,
+    Connection,
+    /// Asking a proxy for a tunnel.
+    Tunnel,
+    Tls,
+    Http,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub step: Step,
+    pub cause: io::Error,
+}
+
+#[derive(Debug)]
+pub struct Path {
+    pub address: SocketAddr,
+    /// Absent if the kernel could not be asked.
+    pub route: Option<Lookup>,
+}
+
+#[derive(Debug, Default)]
+pub struct Attempt {
+    /// Its host and port.
+    pub proxy: Option<String>,
+    /// The address that got furthest.
+    pub path: Option<Path>,
+    pub certificate_ends: Option<Timestamp>,
+    pub status: Option<u16>,
+    pub failure: Option<Failure>,
+}
+
+impl Attempt {
+    /// An `Err` is a fault of this host's own files, and says nothing about the endpoint.
+    pub async fn make(config: &Reach) -> Result<Self, remote::Error> {
+        let tls = match config.url.scheme() {
+            "https" => {
+                let mut tls = tls::client_config(&config.tls).await?;
+                // A resumed session would show no certificate.
+                tls.resumption = rustls::client::Resumption::disabled();
+                Some(TlsConnector::from(Arc::new(tls)))
+            }
+            _ => None,
+        };
+        let mut attempt = Self::default();
+        attempt.failure = attempt.walk(config, tls).await.err();
+        Ok(attempt)
+    }
+
+    async fn walk(&mut self, config: &Reach, tls: Option<TlsConnector>) -> Result<(), Failure> {
+        let url = &config.url;
+        let (host, port) =
+            (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        let authority = format!("{host}:{port}");
+        let origin = format!("{}://{authority}", url.scheme()).parse::<Uri>().ok();
+        let proxy = origin.and_then(|origin| Matcher::from_env().intercept(&origin));
+        let first = match proxy.as_ref().map(Intercept::uri) {
+            Some(uri) => (uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(80)),
+            None => (host, port),
+        };
+        self.proxy = proxy.as_ref().map(|_| format!("{}:{}", first.0, first.1));
+        if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() != Some("http")) {
+            return Err(Failure { step: Step::Tunnel, cause: io::ErrorKind::Unsupported.into() });
+        }
+        let addresses = step(config, Step::Name, resolve(first.0, first.1)).await?;
+        let stream = self.connect(config, addresses).await?;
+        match (tls, &proxy) {
+            (None, _) if url.scheme() == "tcp" => Ok(()),
+            (None, proxy) => self.get(config, stream, proxy.as_ref()).await,
+            (Some(tls), None) => self.get_securely(config, tls, stream).await,
+            (Some(tls), Some(proxy)) => {
+                let tunnel = step(config, Step::Tunnel, http::tunnel(stream, &authority, proxy));
+                self.get_securely(config, tls, tunnel.await?).await
+            }
+        }
+    }
+
+    /// Tries the addresses in turn, as a client would.
+    async fn connect(&mut self, config: &Reach, addresses: Vec<SocketAddr>) -> Result<TcpStream, Failure> {
+        let mut failure = Failure { step: Step::Name, cause: io::Error::other("it has no address") };
+        for address in addresses {
+            let route = unblock(move || route::lookup(address.ip().to_canonical())).await.ok();
+            let connected = step(config, Step::Connection, TcpStream::connect(address)).await;
+            // A host with no IPv6 should hear why the IPv4 address failed.
+            if connected.is_ok() || !self.path.as_ref().is_some_and(Path::has_route) {
+                self.path = Some(Path { address, route });
+                match connected {
+                    Ok(stream) => return Ok(stream),
+                    Err(this) => failure = this,
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    async fn get_securely(
+        &mut self,
+        config: &Reach,
+        tls: TlsConnector,
+        stream: impl Stream,
+    ) -> Result<(), Failure> {
+        let handshake = async {
+            let name = ServerName::try_from(bare(config.url.host_str().unwrap_or_default()).to_owned());
+            tls.connect(name.map_err(io::Error::other)?, stream).await
+        };
+        let stream = step(config, Step::Tls, handshake).await?;
+        self.certificate_ends = stream.get_ref().1.peer_certificates().and_then(|chain| {
+            let (_, leaf) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
+            Timestamp::from_second(leaf.validity.not_after.timestamp()).ok()
+        });
+        self.get(config, stream, None).await
+    }
+
+    async fn get(
+        &mut self,
+        config: &Reach,
+        stream: impl Stream,
+        proxy: Option<&Intercept>,
+    ) -> Result<(), Failure> {
+        self.status = Some(step(config, Step::Http, http::status(stream, &config.url, proxy)).await?);
+        Ok(())
+    }
+}
+
+impl Path {
+    pub fn has_route(&self) -> bool {
+        !matches!(self.route, Some(Lookup::NoRoute | Lookup::Discarded(_)))
+    }
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
+
+async fn step<T>(
+    config: &Reach,
+    step: Step,
+    work: impl Future<Output = io::Result<T>>,
+) -> Result<T, Failure> {
+    let result = tokio::time::timeout(config.timeout, work).await;
+    result.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|cause| Failure { step, cause })
+}
+
+async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let mut addresses: Vec<_> = lookup_host((bare(host), port)).await?.collect();
+    // Half of each family, so that many addresses of one cannot crowd out the other.
+    if addresses.len() > MOST_ADDRESSES {
+        let mut counts = [0, 0];
+        addresses.retain(|address| {
+            let count = &mut counts[usize::from(matches!(address.ip(), IpAddr::V6(_)))];
+            *count += 1;
+            *count <= MOST_ADDRESSES / 2
+        });
+    }
+    Ok(addresses)
+}
+
+/// Without the brackets of an IPv6 address.
+fn bare(host: &str) -> &str {
+    host.trim_matches(['[', ']'])
+}
