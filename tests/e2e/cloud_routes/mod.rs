@@ -1,1 +1,21 @@
-//! cloud_routes
+//! `[cloud_routes.NAME]` and `hostkeel routes`, against real Neutron and a simulator of ARM.
+
+mod arm;
+mod azure;
+mod azure_doubt;
+mod neutron;
+
+use hostkeel_tests::agent::Agent;
+
+const PODS: &str = "cloud_routes:pods";
+
+/// The verdict that `routes list` gives the route that begins with these words.
+#[track_caller]
+fn verdicts<const N: usize>(agent: &Agent, routes: [&str; N]) -> [String; N] {
+    let listing = agent.cli(&["routes", "list", "--json"]).json();
+    routes.map(|route| {
+        let mut rows = listing["routes"].as_array().unwrap().iter();
+        let row = rows.find(|row| row["route"].as_str().unwrap().starts_with(route));
+        row.unwrap_or_else(|| panic!("no {route} in {listing}"))["verdict"].as_str().unwrap().to_owned()
+    })
+}

@@ -2,6 +2,7 @@
 
 mod gateways;
 mod judge;
+mod list;
 mod look;
 mod pace;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use gateways::Gateways;
 use judge::{Finding, Target};
+pub use list::list;
 use look::{Scope, Tables};
 use pace::Pace;
 use tokio::time::Instant;

@@ -1,0 +1,113 @@
+//! An Azure route table.
+
+mod addresses;
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::listing::{Listing, Route};
+use crate::config::cloud_routes::RouteTable;
+use crate::duration::{SECOND, human};
+use crate::remote::Error;
+use crate::remote::azure::arm::{Arm, Resource};
+use crate::token::Token;
+
+pub const RIGHTS: &str = "Give the identity Microsoft.Network/routeTables/read, \
+    Microsoft.Network/routeTables/routes/read, Microsoft.Network/virtualNetworks/subnets/read, \
+    Microsoft.Network/networkInterfaces/read, Microsoft.Network/loadBalancers/read, \
+    Microsoft.Compute/virtualMachineScaleSets/read and Microsoft.Compute/virtualMachineScaleSets/networkInterfaces/read \
+    (Reader has them all); pruning needs Microsoft.Network/routeTables/routes/delete too";
+
+const DELETION_TAKES: Duration = Duration::from_secs(180);
+
+pub async fn look(table: &RouteTable, token: &Token) -> Result<Listing, Error> {
+    let arm = connect(table, token).await?;
+    let routes = list(&arm, table).await?;
+    let attached = arm.get(&id(table)).await?.properties.subnets.unwrap_or_default();
+    if attached.is_empty() {
+        return Err(Error::Failed(format!("the route table {} is attached to no subnet", table.name)));
+    }
+    let mut subnets = Vec::new();
+    for Resource { id, .. } in attached {
+        subnets.push(Resource { id: id.clone(), ..arm.get(&id).await? });
+    }
+    Ok(Listing { routes, ..addresses::read(&arm, &group(table), &subnets).await? })
+}
+
+pub async fn routes(table: &RouteTable, token: &Token) -> Result<Vec<Route>, Error> {
+    list(&connect(table, token).await?, table).await
+}
+
+/// Returns once the route is gone.
+pub async fn delete(table: &RouteTable, token: &Token, route: &Route) -> Result<(), Error> {
+    let arm = connect(table, token).await?;
+    let path = format!("{}/routes/{}", id(table), route.name.as_deref().unwrap_or_default());
+    // Reading the route needs no further rights, as polling the operation would.
+    let read = async || match arm.get(&path).await {
+        Err(error) if error.status() == Some(404) => Ok(None),
+        found => found
+            .map(|found| Some((found.etag.clone(), Route { name: route.name.clone(), ..route_of(found) }))),
+    };
+    // A node of the same name may just have taken the route over, and If-Match may not hold here.
+    let pause = match read().await? {
+        None => return Ok(()),
+        Some((etag, now)) if now == *route => arm.delete(&path, etag.as_deref()).await?,
+        Some((_, now)) => return Err(Error::Failed(format!("it has just become {now}"))),
+    };
+    let deadline = Instant::now() + DELETION_TAKES;
+    while Instant::now() < deadline {
+        sleep(pause.unwrap_or(SECOND).clamp(SECOND, DELETION_TAKES)).await;
+        if read().await?.is_none_or(|(_, now)| now != *route) {
+            return Ok(());
+        }
+    }
+    Err(Error::Failed(format!(
+        "Azure accepted the deletion, but has not finished it in {}",
+        human(DELETION_TAKES)
+    )))
+}
+
+pub fn undo(table: &RouteTable, route: &Route) -> Vec<String> {
+    let options = [
+        ["--subscription", &table.subscription],
+        ["--resource-group", &table.group],
+        ["--route-table-name", &table.name],
+        ["--name", route.name.as_deref().unwrap_or_default()],
+        ["--address-prefix", &route.prefix],
+        ["--next-hop-type", "VirtualAppliance"],
+        ["--next-hop-ip-address", &route.next_hop],
+    ];
+    "az network route-table route create"
+        .split(' ')
+        .chain(options.into_iter().flatten())
+        .map(Into::into)
+        .collect()
+}
+
+async fn connect(table: &RouteTable, token: &Token) -> Result<Arm, Error> {
+    Arm::new(&table.arm_url, &table.tls, &token.secret).await
+}
+
+async fn list(arm: &Arm, table: &RouteTable) -> Result<Vec<Route>, Error> {
+    let mut routes = Vec::new();
+    arm.list(&format!("{}/routes", id(table)), |route| routes.push(route_of(route))).await?;
+    Ok(routes)
+}
+
+fn route_of(Resource { name, properties, .. }: Resource) -> Route {
+    let other_type = properties.next_hop_type.filter(|kind| !kind.eq_ignore_ascii_case("VirtualAppliance"));
+    Route {
+        prefix: properties.address_prefix.unwrap_or_default(),
+        next_hop: other_type.or(properties.next_hop_ip_address).unwrap_or_default(),
+        name: Some(name),
+    }
+}
+
+fn group(table: &RouteTable) -> String {
+    format!("/subscriptions/{}/resourceGroups/{}", table.subscription, table.group)
+}
+
+fn id(table: &RouteTable) -> String {
+    format!("{}/providers/Microsoft.Network/routeTables/{}", group(table), table.name)
+}
