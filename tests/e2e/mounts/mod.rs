@@ -1,1 +1,7 @@
-//! mounts
+//! Mounts, on real loop devices.
+
+pub mod disk;
+mod faults;
+mod host;
+mod identity;
+mod probe;

@@ -1,0 +1,67 @@
+//! Only a good source is spread.
+
+use std::fs;
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::certs::Certificate;
+use hostkeel_tests::{sandbox, wait};
+
+use super::{CA, CONFIG, TARGET, await_content};
+
+#[test]
+fn the_last_good_copy_outlives_a_broken_source_and_a_restart() {
+    sandbox::isolated(|| {
+        let (old, new) = (Certificate::authority("old", 99).pem, Certificate::authority("new", 99).pem);
+        let mut agent = Agent::running(&format!("startup_grace = '1h'\n{CONFIG}"));
+        wait::until("the absence is seen", || {
+            agent.condition(CA).unwrap().message.contains("does not exist")
+        });
+        assert_eq!(agent.condition(CA).unwrap().reason, "Pending");
+        let (source, target) = (agent.write("source", &old), agent.path(TARGET));
+        agent.await_reason(CA, "Ok");
+        let expect_kept = |agent: &Agent, words: &str| {
+            wait::until(words, || agent.await_reason(CA, "SourceMissing").message.contains(words));
+            assert_eq!(fs::read_to_string(&target).unwrap(), old);
+            fs::remove_file(&target).unwrap();
+            await_content(&target, &old);
+        };
+        for (broken, words) in [
+            (format!("{old}{}", &new[..200]), "has no end"),
+            (String::new(), "is empty"),
+            ("<html>".into(), "holds none"),
+            ("x".repeat(2 << 20), "larger than the limit"),
+        ] {
+            agent.write("source", broken);
+            expect_kept(&agent, words);
+        }
+        fs::remove_file(source).unwrap();
+        agent.stop();
+        agent.configure(CONFIG);
+        agent.start();
+        expect_kept(&agent, "does not exist; the last good copy is kept");
+
+        agent.write("source", &new);
+        agent.await_reason(CA, "Ok");
+        assert_eq!(fs::read_to_string(&target).unwrap(), new);
+    });
+}
+
+#[test]
+fn expiry_is_judged_by_the_certificate_that_matters() {
+    sandbox::isolated(|| {
+        let mut agent = Agent::new(CONFIG);
+        let (old, new) = (Certificate::authority("old", -1), Certificate::authority("new", 31));
+        agent.start();
+        for (content, reason, named) in [
+            (old.pem.clone(), "CertExpired", "CN=old"),
+            (old.pem.clone() + &new.pem, "Ok", "CN=new"),
+            (new.issue(&["api"], 29).pem + &new.pem, "CertExpiring", "CN=api"),
+            (new.issue(&["api"], -1).pem + &new.pem, "CertExpired", "CN=api"),
+        ] {
+            agent.write("source", &content);
+            assert!(agent.await_reason(CA, reason).message.contains(named));
+            assert_eq!(fs::read_to_string(agent.path(TARGET)).unwrap(), content);
+            assert_eq!(agent.check(CA).reason, reason);
+        }
+    });
+}

@@ -1,0 +1,115 @@
+//! The disks that no section names.
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::process::shell;
+use hostkeel_tests::wait;
+
+use super::disk::{Disk, in_sandbox, insist};
+
+/// The machine's own root disk is not to be written to.
+const HOST: &str = "watch_host = true\n[mount.root]\npath = '/'\nprobe = false\n";
+const POD: &str = "/mnt/kubelet/pods/1/volumes/kubernetes.io~csi/data/mount";
+
+/// The subjects of the disks that the test made. The machine's own are none of its business.
+fn subjects(agent: &Agent, command: &str) -> Vec<String> {
+    let report = agent.cli(&[command, "--json"]).json();
+    let all =
+        report["conditions"].as_array().unwrap().iter().map(|it| it["subject"].as_str().unwrap().to_owned());
+    let mut ours: Vec<_> = all.filter(|subject| subject.starts_with("mount:/mnt/")).collect();
+    ours.sort();
+    ours
+}
+
+#[test]
+fn a_healthy_host_is_quiet_and_each_disk_is_one_condition() {
+    in_sandbox(|| {
+        let (_data, archive) = (Disk::mounted("ext4", "/mnt/data"), Disk::new("ext4"));
+        archive.mount("/mnt/archive", "ro");
+        shell(
+            r"cd /mnt; echo '/dev/any /mnt/archive ext4 noatime,ro 0 0' > /etc/fstab
+            mkdir -p data/{lower,upper,work} b overlay snap $'caf\xe9' kubelet/pods/1/volume-subpaths/{1..50}
+            mount --bind -o ro data b
+            for dir in kubelet/pods/1/volume-subpaths/*; do mount --bind data/lower $dir; done
+            mount -t overlay -o lowerdir=data/lower,upperdir=data/upper,workdir=data/work overlay overlay
+            mount -t tmpfs -o ro '' $'caf\xe9'
+            mksquashfs data/lower .snap -quiet -no-progress; mount -o loop,ro .snap snap",
+        );
+        let agent = Agent::running(&format!("{HOST}[mount.snap]\npath = '/mnt/snap'"));
+        let expected = ["mount:/mnt/archive", "mount:/mnt/data"];
+        for subject in expected.into_iter().chain(["mount:snap"]) {
+            agent.await_reason(subject, "Ok");
+            assert_eq!(agent.check(subject).reason, "Ok");
+        }
+        assert_eq!([subjects(&agent, "status"), subjects(&agent, "check")], [expected, expected]);
+
+        let passing = Disk::new("ext4");
+        for (path, options) in [(POD, "ro"), (POD, "rw"), ("/mnt/rescue", "ro")] {
+            passing.mount(path, options);
+            agent.await_reason(&format!("mount:{path}"), "Ok");
+            passing.unmount();
+            wait::until("the volume is forgotten", || subjects(&agent, "status") == expected);
+        }
+        assert!(!agent.log().contains("ReadOnly"));
+
+        insist("mount -o remount,ro /mnt/data");
+        agent.await_reason("mount:/mnt/data", "ReadOnly");
+        assert_eq!(agent.check("mount:/mnt/data").reason, "ReadOnly");
+        shell("mount -o remount,rw /mnt/data");
+        agent.await_reason("mount:/mnt/data", "Ok");
+    });
+}
+
+#[test]
+fn a_pods_volume_is_watched_but_not_written_to() {
+    in_sandbox(|| {
+        let (disk, subject) = (Disk::new("ext4"), format!("mount:{POD}"));
+        disk.mount(POD, "errors=remount-ro,noinit_itable");
+        let written = || (shell(&format!("sync -f {POD}")), disk.sectors_written());
+        let before = written();
+        let agent = Agent::running(HOST);
+        agent.await_reason(&subject, "Ok");
+        assert_eq!(written(), before);
+        disk.trigger_ext4_error();
+        agent.await_reason(&subject, "ReadOnly");
+    });
+}
+
+#[test]
+fn a_section_takes_its_disk_over_from_the_host() {
+    in_sandbox(|| {
+        let _disk = Disk::mounted("ext4", "/mnt/etcd");
+        let agent = Agent::running(HOST);
+        agent.await_reason("mount:/mnt/etcd", "Ok");
+        agent.reload(&format!("{HOST}[mount.etcd]\npath = '/mnt/e*'"));
+        agent.await_reason("mount:etcd", "Ok");
+        wait::until("the host lets go", || {
+            subjects(&agent, "status").is_empty() && agent.condition("mount:/").is_none()
+        });
+        agent.reload(HOST);
+        agent.await_reason("mount:/mnt/etcd", "Ok");
+    });
+}
+
+#[test]
+fn a_fault_is_found_among_five_thousand_mounts() {
+    in_sandbox(|| {
+        let _disk = Disk::mounted("ext4", "/mnt/data");
+        for index in 0..5000 {
+            let point = format!("/mnt/binds/{index}");
+            std::fs::create_dir_all(&point).unwrap();
+            nix::mount::mount(
+                Some("/mnt/data"),
+                &*point,
+                None::<&str>,
+                nix::mount::MsFlags::MS_BIND,
+                None::<&str>,
+            )
+            .unwrap();
+        }
+        let agent = Agent::running(HOST);
+        agent.await_reason("mount:/mnt/data", "Ok");
+        insist("mount -o remount,ro /mnt/data");
+        agent.await_reason("mount:/mnt/data", "ReadOnly");
+        assert_eq!(subjects(&agent, "status"), ["mount:/mnt/data"]);
+    });
+}
