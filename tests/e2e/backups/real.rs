@@ -36,7 +36,10 @@ fn backups_stop_with_the_uploaders_token(store: &impl Store, mut agent: Agent, r
 
     let upload = |name| store.upload(name, &agent.token("store")) == 201;
     wait::until("a command is queued", || upload("main/control/etcd-cluster-spec"));
-    let checked = agent.check("backup:main");
+    // A short token may run out during a listing.
+    let checked = wait::for_value(|| {
+        Some(agent.check("backup:main")).filter(|it| it.state != "unknown").ok_or("no listing ends")
+    });
     assert!(checked.reason == "Stale" && checked.message.contains(&last), "{checked:?}");
 
     wait::until("a restarted uploader clears it", || {
@@ -54,7 +57,7 @@ fn an_uploader_that_logs_in_once_leaves_azurite_stale() {
 
 #[test]
 fn an_uploader_that_logs_in_once_leaves_swift_stale() {
-    sandbox::with_openstack(|| {
+    sandbox::alone_with_openstack(|| {
         let swift = Swift::new();
         backups_stop_with_the_uploaders_token(&swift, swift.agent(SHORT_KEYSTONE, "main/", QUICK), 401);
     });

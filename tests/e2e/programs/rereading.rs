@@ -27,7 +27,7 @@ fn only_the_one_that_rereads_goes_on(store: &impl Store, mut agent: Agent, lifet
 
 #[test]
 fn swift_never_refuses_the_published_token() {
-    sandbox::with_openstack(|| {
+    sandbox::alone_with_openstack(|| {
         let swift = Swift::new();
         only_the_one_that_rereads_goes_on(&swift, swift.agent(SHORT_KEYSTONE, "", ""), SHORT_LIFETIME, 401);
     });
