@@ -1,11 +1,24 @@
 //! `hostkeel accept`
 
-use super::{Failure, Outcome};
+use super::{Exit, Failure, Outcome, output, wake_agent};
+use crate::config::{Config, Section};
+use crate::host::store::Store;
+use crate::watch::etcd;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The section whose cluster to accept
+    #[arg(value_name = "etcd:NAME")]
+    subject: String,
+}
 
-// Print with super::output. Tokens: daemon::Runner::for_command(config).context. Afterwards: super::wake_agent.
-pub async fn run(_args: Args, _config: &crate::config::Config) -> Outcome {
-    Err(Failure::usage("this command is not built yet"))
+pub async fn run(Args { subject }: Args, config: &Config) -> Outcome {
+    let name =
+        subject.strip_prefix("etcd:").ok_or_else(|| Failure::usage("only an etcd:NAME can be accepted"))?;
+    let Some(Section::Etcd(section)) = config.section("etcd", name) else {
+        return Err(Failure::usage(format!("the config has no [etcd.{name}]")));
+    };
+    let cluster = etcd::accept(name, section, &Store::new(config)).await.map_err(Failure::failed)?;
+    wake_agent(config).await;
+    output::print(&format!("{subject} now expects {cluster}.\n")).map(|()| Exit::Healthy)
 }

@@ -1,25 +1,139 @@
-//! `[etcd.NAME]`
+//! `[etcd.NAME]`: the health of the local member, and whose data it holds.
+
+mod census;
+mod cluster;
+mod judge;
+mod keys;
 
 use std::rc::Rc;
 
-use super::{Context, Watcher};
+use census::Census;
+use cluster::{Cluster, KUBE_SYSTEM};
+use judge::{Expected, Seen, judge, unhealthy};
+use keys::Keys;
+
+use super::{Context, Mode, Watcher};
 use crate::config::etcd::Etcd;
 use crate::health::{Reporter, Verdict};
+use crate::host::changes::Subscription;
+use crate::host::store::Store;
+use crate::remote::etcd::{Client, Header};
+use crate::remote::{self, tls};
+use crate::token::CallError;
 
-pub(super) struct EtcdWatcher {}
+pub(super) struct EtcdWatcher {
+    config: Etcd,
+    context: Rc<Context>,
+    files: Subscription,
+    first_seen: Option<Cluster>,
+    census: Option<Census>,
+}
+
+struct Member {
+    client: Client,
+    header: Header,
+    alarms: Vec<String>,
+    cluster: Cluster,
+}
+
+/// Takes the cluster that is there now as the right one, and says which that is.
+pub async fn accept(name: &str, config: &Etcd, store: &Store) -> Result<String, String> {
+    let Member { cluster, .. } = ask(config).await.map_err(|verdict| verdict.message)?;
+    if config.cluster.as_ref().is_some_and(|pin| cluster.is(pin) != Some(true)) {
+        return Err(format!("etcd holds {cluster}, but [etcd.{name}] pins another; change `cluster` there"));
+    }
+    store.save(&file_name(name), &cluster).await.map_err(|error| format!("cannot store it: {error}"))?;
+    Ok(cluster.to_string())
+}
+
+/// Reads the files that the section names, and so blocks.
+pub fn validate(config: &Etcd) -> Result<(), remote::Error> {
+    tls::load(&config.tls)?;
+    config.encryption_config.as_deref().map(Keys::load).transpose().map(drop)
+}
+
+fn file_name(name: &str) -> String {
+    format!("etcd-{name}")
+}
+
+async fn ask(config: &Etcd) -> Result<Member, Verdict> {
+    let unusable = |error| CallError::from(error).check_failed("Check ca, cert and key");
+    let client = Client::local(config).await.map_err(unusable)?;
+    let status = client.status().await.map_err(|error| unhealthy(&error.to_string(), &[]))?;
+    let alarms = status.alarms();
+    if !status.has_leader() {
+        return Err(unhealthy(
+            "the member has no leader, so it is cut off or the cluster has no quorum",
+            &alarms,
+        ));
+    }
+    let read = client.get(KUBE_SYSTEM).await.and_then(|reply| Ok((reply.header, Cluster::read(&reply)?)));
+    let (header, cluster) =
+        read.map_err(|error| unhealthy(&format!("the member serves no read: {error}"), &alarms))?;
+    Ok(Member { client, header, alarms, cluster })
+}
 
 impl EtcdWatcher {
-    pub fn new(_config: Etcd, _context: Rc<Context>) -> Self {
-        Self {}
+    pub fn new(config: Etcd, context: Rc<Context>) -> Self {
+        let files = config.tls.files().into_iter().chain(config.encryption_config.clone());
+        Self {
+            files: context.changes.watch(files.collect()),
+            config,
+            context,
+            first_seen: None,
+            census: None,
+        }
+    }
+
+    async fn look(&mut self, name: &str) -> Result<Seen, Verdict> {
+        let Member { client, header, alarms, cluster } = ask(&self.config).await?;
+        let expected = match &self.config.cluster {
+            Some(pin) => Expected::Pinned(pin.clone()),
+            None => self.recall(name, &cluster).await,
+        };
+        let (last, mut tally) = (self.census.take(), None);
+        if let Some(path) = &self.config.encryption_config
+            && expected.admits(&cluster) != Ok(false)
+        {
+            let census = Census::update(last, path, &client, header).await;
+            tally = Some(census.map(|census| self.census.insert(census).tally.clone()));
+        }
+        Ok(Seen { cluster, expected, alarms, tally })
+    }
+
+    /// The disk is read only while there is a difference, which `accept` may have ended.
+    async fn recall(&mut self, name: &str, cluster: &Cluster) -> Expected {
+        let (store, file) = (&self.context.store, file_name(name));
+        if self.first_seen.as_ref() == Some(cluster) {
+            return Expected::FirstSeen(cluster.clone());
+        }
+        let stored = match store.load::<Cluster>(&file).await {
+            Ok(stored) => stored.or(self.first_seen.take()),
+            Err(_) if self.first_seen.is_some() => self.first_seen.take(),
+            Err(error) => return Expected::Forgotten(error.to_string()),
+        };
+        let first = match &stored {
+            Some(first) if cluster.continues(first) => cluster.merged_with(first),
+            Some(first) => first.clone(),
+            None => cluster.clone(),
+        };
+        if self.context.mode == Mode::Run
+            && stored.as_ref() != Some(&first)
+            && let Err(error) = store.save(&file, &first).await
+        {
+            tracing::warn!("etcd:{name}: cannot store which cluster it holds: {error}");
+        }
+        Expected::FirstSeen(self.first_seen.insert(first).clone())
     }
 }
 
 impl Watcher for EtcdWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
+        let name = reporter.subject().name();
+        reporter.post(self.look(name).await.map_or_else(|verdict| verdict, |seen| judge(name, &seen)));
     }
 
     async fn wait(&mut self) {
-        std::future::pending().await
+        let _ = tokio::time::timeout(self.config.every, self.files.changed()).await;
     }
 }

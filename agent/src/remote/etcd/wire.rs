@@ -1,0 +1,129 @@
+//! The gateway's JSON. It leaves out every field that is zero, and puts 64-bit numbers in quotes.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use crate::remote::{Error, quote};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    #[serde(deserialize_with = "number")]
+    pub cluster_id: u64,
+    #[serde(deserialize_with = "number")]
+    pub member_id: u64,
+    #[serde(deserialize_with = "number")]
+    pub revision: u64,
+}
+
+#[derive(Deserialize)]
+pub struct Status {
+    pub header: Header,
+    #[serde(default, deserialize_with = "number")]
+    leader: u64,
+    #[serde(default)]
+    errors: Vec<String>,
+}
+
+impl Status {
+    pub fn has_leader(&self) -> bool {
+        self.leader != 0
+    }
+
+    /// The alarms of the whole cluster, as in `NOSPACE on member 8e9e05c52164694d`.
+    pub fn alarms(&self) -> Vec<String> {
+        // Each reads `memberID:10276657743932975437 alarm:NOSPACE`.
+        let alarm = |error: &String| {
+            let field = |name| error.split_whitespace().find_map(|word| word.strip_prefix(name));
+            let member = field("memberID:").and_then(|id| id.parse::<u64>().ok());
+            let place = member.map(|id| format!(" on member {id:x}")).unwrap_or_default();
+            Some(quote(field("alarm:")?, &[]) + &place)
+        };
+        self.errors.iter().filter_map(alarm).take(8).collect()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Range {
+    pub header: Header,
+    #[serde(default, rename = "kvs")]
+    pub entries: Vec<Entry>,
+    #[serde(default)]
+    pub more: bool,
+}
+
+/// Not `Debug`, since the value may be a secret.
+#[derive(Deserialize)]
+pub struct Entry {
+    key: String,
+    #[serde(default)]
+    value: String,
+}
+
+impl Entry {
+    pub fn key(&self) -> Result<Vec<u8>, Error> {
+        decode(self.key.as_bytes())
+    }
+
+    /// About the first `length` bytes of the value. The rest is never decoded.
+    pub fn head(&self, length: usize) -> Result<Vec<u8>, Error> {
+        let text = self.value.as_bytes();
+        decode(text.get(..length.div_ceil(3) * 4).unwrap_or(text))
+    }
+
+    /// As it was sent.
+    pub fn size(&self) -> usize {
+        self.key.len() + self.value.len()
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Members {
+    #[serde(default)]
+    pub members: Vec<Member>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Member {
+    #[serde(rename = "ID", deserialize_with = "number")]
+    pub id: u64,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default, rename = "clientURLs")]
+    pub client_urls: Vec<String>,
+    #[serde(default, rename = "isLearner")]
+    pub is_learner: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Grant {
+    #[serde(rename = "ID", deserialize_with = "number")]
+    pub id: u64,
+    #[serde(rename = "TTL", deserialize_with = "number")]
+    pub seconds: u64,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Transaction {
+    #[serde(default)]
+    pub succeeded: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Refusal {
+    pub message: String,
+}
+
+pub(super) fn encode(bytes: impl AsRef<[u8]>) -> String {
+    BASE64_STANDARD.encode(bytes)
+}
+
+fn decode(text: &[u8]) -> Result<Vec<u8>, Error> {
+    BASE64_STANDARD.decode(text).map_err(|_| Error::Failed("etcd sent something other than base64".into()))
+}
+
+fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let value = serde_json::Value::deserialize(deserializer)?;
+    value.as_u64().or_else(|| value.as_str()?.parse().ok()).ok_or_else(|| D::Error::custom("not a number"))
+}
