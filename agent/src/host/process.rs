@@ -1,1 +1,239 @@
-//! Other programs' processes.
+//! Finds, follows and signals other programs' processes.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::Mutex;
+
+use super::clock::Uptime;
+use super::unblock;
+use crate::duration::{SECOND, human};
+
+/// The unit of times in /proc, which is the same on every architecture that runs Kubernetes.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Arguments beyond this are not looked at.
+const LONGEST_COMMAND_LINE: u64 = 256 << 10;
+
+const SCAN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// One process of this boot. An id is used again, but never with the same start.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: i32,
+    /// Rounded up to a tick, so that whatever came before the start is earlier than this.
+    pub started: Uptime,
+}
+
+#[derive(Debug, PartialEq)]
+struct Stat {
+    process: Process,
+    /// The first 15 bytes of the name of the file that was run.
+    name: Vec<u8>,
+    parent: i32,
+}
+
+/// The processes whose command line `wanted` describes, without those that one of them has forked.
+pub async fn find(wanted: &[String]) -> io::Result<Vec<Process>> {
+    let wanted = wanted.to_vec();
+    scan(move |pids| {
+        let mut line = Vec::with_capacity(4096);
+        let matching = |&pid: &i32| {
+            line.clear();
+            let file = File::open(format!("/proc/{pid}/cmdline")).ok()?;
+            file.take(LONGEST_COMMAND_LINE).read_to_end(&mut line).ok()?;
+            matches(&wanted, &line, || Some(stat(pid)?.name)).then(|| stat(pid))?
+        };
+        let found: Vec<_> = pids.iter().filter_map(matching).collect();
+        let ids: BTreeSet<_> = found.iter().map(|stat| stat.process.pid).collect();
+        found.iter().filter(|stat| !ids.contains(&stat.parent)).map(|stat| stat.process).collect()
+    })
+    .await
+}
+
+impl Process {
+    pub fn is_running(self) -> bool {
+        stat(self.pid).is_some_and(|stat| stat.process == self)
+    }
+
+    /// Those among this process and its descendants that run the program `name`.
+    pub async fn family_named(self, name: &'static str) -> io::Result<Vec<Process>> {
+        scan(move |pids| {
+            let mut rest: Vec<_> = pids.iter().filter_map(|&pid| stat(pid)).collect();
+            let mut generation: Vec<_> = rest.extract_if(.., |stat| stat.process == self).collect();
+            let mut named = Vec::new();
+            while !generation.is_empty() {
+                let ids: BTreeSet<_> = generation.iter().map(|stat| stat.process.pid).collect();
+                named.extend(
+                    generation.iter().filter(|stat| stat.name == name.as_bytes()).map(|stat| stat.process),
+                );
+                generation = rest.extract_if(.., |stat| ids.contains(&stat.parent)).collect();
+            }
+            named
+        })
+        .await
+    }
+
+    /// Signals this very process, or none.
+    pub fn signal(self, signal: Signal) -> io::Result<()> {
+        // The descriptor stays with the process that had the id when it was opened.
+        let dir = File::open(format!("/proc/{}", self.pid))?;
+        if !self.is_running() {
+            return Err(Errno::ESRCH.into());
+        }
+        match pidfd_send_signal(&dir, signal) {
+            // Before Linux 5.1, or under a filter. The id would have to come round within microseconds.
+            Err(Errno::ENOSYS | Errno::EPERM) if self.is_running() => {
+                Ok(kill(Pid::from_raw(self.pid), signal)?)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// Resolves when the process has ended. Cancel-safe.
+    pub async fn ended(self) {
+        if let Some(exit) = pidfd_open(self.pid).filter(|_| self.is_running()) {
+            let _ = exit.readable().await;
+        }
+        // Linux before 5.3 gives no word of it.
+        while self.is_running() {
+            tokio::time::sleep(2 * SECOND).await;
+        }
+    }
+}
+
+/// A descriptor that turns readable when the process ends.
+#[allow(unsafe_code)]
+fn pidfd_open(pid: i32) -> Option<AsyncFd<OwnedFd>> {
+    // SAFETY: the call takes no pointer. On success it gives a new descriptor, which only the
+    // `OwnedFd` can close, and so it stays open for as long as it is registered.
+    unsafe {
+        let fd = Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0)).ok()?;
+        AsyncFd::register_with_interest(OwnedFd::from_raw_fd(fd as i32), Interest::READABLE).ok()
+    }
+}
+
+#[allow(unsafe_code)]
+fn pidfd_send_signal(dir: &File, signal: Signal) -> nix::Result<()> {
+    let no_info = std::ptr::null::<libc::siginfo_t>();
+    // SAFETY: the descriptor is open, and the only pointer is null, which the call allows.
+    let result =
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, dir.as_raw_fd(), signal as i32, no_info, 0) };
+    Errno::result(result).map(drop)
+}
+
+/// Reading a command line waits for that process's memory, so this can hang: on one thread at most.
+async fn scan<T: Send + 'static>(look: impl FnOnce(&[i32]) -> T + Send + 'static) -> io::Result<T> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let in_turn = async {
+        let turn = TURN.lock().await;
+        unblock(move || {
+            let _turn = turn;
+            let entries = fs::read_dir("/proc")?.flatten();
+            let pids: Vec<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+            Ok(look(&pids))
+        })
+        .await
+    };
+    let stuck = |_| io::Error::other(format!("reading /proc has been stuck for {}", human(SCAN_TIMEOUT)));
+    tokio::time::timeout(SCAN_TIMEOUT, in_turn).await.map_err(stuck)?
+}
+
+/// `None` once the process has ended, even if it is not yet reaped.
+fn stat(pid: i32) -> Option<Stat> {
+    parse_stat(pid, &fs::read(format!("/proc/{pid}/stat")).ok()?)
+}
+
+fn parse_stat(pid: i32, line: &[u8]) -> Option<Stat> {
+    // The name may hold anything, brackets too.
+    let (open, close) =
+        (line.iter().position(|&byte| byte == b'(')?, line.iter().rposition(|&byte| byte == b')')?);
+    let fields: Vec<_> = str::from_utf8(&line[close + 1..]).ok()?.split_whitespace().collect();
+    let (state, parent, threads, ticks) =
+        (*fields.first()?, fields.get(1)?, *fields.get(17)?, fields.get(19)?);
+    // The first thread can end before the others.
+    if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
+        return None;
+    }
+    let started = Duration::from_millis(ticks.parse::<u64>().ok()?.checked_mul(TICK.as_millis() as u64)?);
+    Some(Stat {
+        process: Process { pid, started: Uptime(started) + TICK },
+        name: line.get(open + 1..close)?.to_vec(),
+        parent: parent.parse().ok()?,
+    })
+}
+
+fn matches(wanted: &[String], command_line: &[u8], name: impl FnOnce() -> Option<Vec<u8>>) -> bool {
+    let Some((program, arguments)) = wanted.split_first() else { return false };
+    let file_name = |path: &'_ [u8]| path.rsplit(|&byte| byte == b'/').next().unwrap_or_default().to_vec();
+    let words = command_line.split(|&byte| byte == 0);
+    let is_program = |word: &[u8]| word == program.as_bytes() || file_name(word) == program.as_bytes();
+    // A script comes after its interpreter and one option, and gives the process its name.
+    let Some(at) = words.clone().take(3).position(is_program) else { return false };
+    let short_name = file_name(program.as_bytes()).into_iter().take(15).collect();
+    arguments.iter().all(|argument| words.clone().skip(at + 1).any(|word| word == argument.as_bytes()))
+        && (at == 0 || name() == Some(short_name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_command_line_matches_by_program_and_whole_arguments() {
+        let wanted = ["etcd-manager".into(), "--cluster-name=etcd".into()];
+        for (line, name, expected) in [
+            ("/etcd-manager|--v=6|--cluster-name=etcd|", "etcd-manager", true),
+            ("etcd-manager|--cluster-name=etcd|", "renamed", true),
+            ("/bin/sh|-e|/opt/etcd-manager|--cluster-name=etcd|", "etcd-manager", true),
+            ("/etcd-manager|--cluster-name=etcd-events|", "etcd-manager", false),
+            ("/etcd-manager-ctl|--cluster-name=etcd|", "etcd-manager-ct", false),
+            ("/bin/sh|-c|exec /etcd-manager --cluster-name=etcd|", "sh", false),
+            ("sudo|/etcd-manager|--cluster-name=etcd|", "sudo", false),
+            ("", "kthreadd", false),
+        ] {
+            let bytes = line.replace('|', "\0");
+            assert_eq!(matches(&wanted, bytes.as_bytes(), || Some(name.into())), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_name_cannot_forge_the_fields_after_it() {
+        let line = |state| format!("7 (a) Z 9 (b) {state} 3 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 250 0\n");
+        let process = Process { pid: 7, started: Uptime(Duration::from_millis(2510)) };
+        let expected = Stat { process, name: b"a) Z 9 (b".into(), parent: 3 };
+        assert_eq!(parse_stat(7, line("S").as_bytes()), Some(expected));
+        for ended_or_cut in [&line("Z"), "7 (a) S 3", ")(", ""] {
+            assert_eq!(parse_stat(7, ended_or_cut.as_bytes()), None);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_process_with_the_same_id_and_another_start_is_never_signalled() {
+        let mut child = Command::new("sleep").arg("600").spawn().unwrap();
+        let process = stat(child.id().cast_signed()).unwrap().process;
+        let earlier_owner = Process { started: Uptime::default(), ..process };
+        assert!(earlier_owner.signal(Signal::SIGKILL).is_err());
+        earlier_owner.ended().await;
+
+        process.signal(Signal::SIGTERM).unwrap();
+        process.ended().await;
+        assert!(!process.is_running());
+        assert_eq!(
+            std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()),
+            Some(libc::SIGTERM)
+        );
+    }
+}

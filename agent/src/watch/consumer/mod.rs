@@ -1,25 +1,243 @@
-//! `[consumer.NAME]`
+//! `[consumer.NAME]`: a program that logs in once and never again.
 
+mod control;
+mod history;
+mod judge;
+mod memory;
+mod restarting;
+
+use std::io;
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::{Context, Watcher};
-use crate::config::consumer::Consumer;
-use crate::health::{Reporter, Verdict};
+use history::Expiry;
+use judge::{HANDOVER, Seen, judge};
+use memory::Memory;
 
-pub(super) struct ConsumerWatcher {}
+use super::{Context, Mode, Watcher};
+use crate::act::restart::{Obstacle, Progress};
+use crate::config::consumer::{Consumer, Login};
+use crate::config::etcd::Etcd;
+use crate::duration::{MINUTE, SECOND};
+use crate::health::{Gauge, Reason, Reporter, Verdict};
+use crate::host::clock::Uptime;
+use crate::host::process::{self, Process};
+use crate::token::Handle;
+
+pub(super) struct ConsumerWatcher {
+    config: Consumer,
+    context: Rc<Context>,
+    name: String,
+    token: Handle,
+    backup_token: Option<Handle>,
+    memory: Memory,
+    /// Until the stored memory has been read, nothing is restarted and nothing overwrites it.
+    loaded: Result<(), Obstacle>,
+    seen: Seen,
+    /// Whether `act` is to try a restart.
+    is_ready: bool,
+    /// What only the last try showed to be in the way.
+    setback: Option<Obstacle>,
+    /// When the matching processes last changed.
+    changed: Uptime,
+    next_scan: Uptime,
+    next_look: Uptime,
+}
 
 impl ConsumerWatcher {
-    pub fn new(_config: Consumer, _context: Rc<Context>) -> Self {
-        Self {}
+    pub fn new(config: Consumer, context: Rc<Context>) -> Self {
+        let backup = config.restart.as_ref().and_then(|restart| restart.kops_backup.as_ref());
+        Self {
+            name: String::new(),
+            token: context.tokens.handle(&config.token),
+            backup_token: backup.and_then(|backup| Some(context.tokens.handle(backup.token.as_ref()?))),
+            memory: Memory::default(),
+            loaded: Err(Obstacle::new("", "")),
+            seen: Seen::default(),
+            is_ready: false,
+            setback: None,
+            changed: Uptime::now(),
+            next_scan: Uptime::default(),
+            next_look: Uptime::default(),
+            config,
+            context,
+        }
+    }
+
+    fn etcd_lock(&self) -> Option<&Etcd> {
+        self.config.restart.as_ref()?.etcd_lock.as_ref()
+    }
+
+    fn only_process(&self) -> Option<Process> {
+        <[Process; 1]>::try_from(&self.seen.processes[..]).ok().map(|[process]| process)
+    }
+
+    fn expiry(&self) -> Option<Expiry> {
+        self.memory.history.expiry(self.config.login, self.only_process()?.started)
+    }
+
+    async fn look(&mut self) -> io::Result<()> {
+        self.token.tried().await;
+        if self.loaded.is_err() {
+            let memory = Memory::load(&self.context.store, &self.name, &self.config.token).await;
+            self.loaded = memory.map(|memory| self.memory = memory);
+        }
+        let has_changed = self.find_processes().await?;
+        self.note_token().await;
+        let is_unattested = |process: Process| !self.memory.history.has_answer_since(process.started);
+        let may_ask = self.context.mode == Mode::Run && self.config.login == Login::Shared;
+        if has_changed && may_ask && self.only_process().is_some_and(is_unattested) {
+            // What IMDS serves now is the best evidence of what the new process got.
+            let _ = self.token.refresh().await;
+            self.note_token().await;
+        }
+        self.seen.expiry = self.expiry();
+        self.seen.progress = match &self.memory.attempt {
+            Some(attempt) => Some(attempt.progress(&self.seen.processes, self.etcd_lock()).await),
+            None => None,
+        };
+        Ok(())
+    }
+
+    /// True if they are not those of the last look. While the one process runs, a scan is rare.
+    async fn find_processes(&mut self) -> io::Result<bool> {
+        let is_settled =
+            self.memory.attempt.is_none() && self.only_process().is_some_and(Process::is_running);
+        if is_settled && Uptime::now() < self.next_scan {
+            return Ok(false);
+        }
+        let found = process::find(&self.config.process).await?;
+        self.next_scan = Uptime::now() + self.pace(5, 2 * MINUTE);
+        let has_changed = found != self.seen.processes;
+        if has_changed {
+            (self.seen.processes, self.changed) = (found, Uptime::now());
+            (self.seen.obstacle, self.setback) = (None, None);
+        }
+        Ok(has_changed)
+    }
+
+    async fn note_token(&mut self) {
+        let Some(token) = self.token.newest() else { return };
+        let (before, started) = (self.expiry(), self.only_process().map(|process| process.started));
+        if self.memory.history.note(&token, started) || self.expiry() != before {
+            self.remember().await;
+        }
+    }
+
+    async fn remember(&self) {
+        if self.context.mode == Mode::Run
+            && self.loaded.is_ok()
+            && let Err(error) = self.memory.save(&self.context.store, &self.name).await
+        {
+            tracing::warn!("consumer:{}: cannot store what it has seen: {error}", self.name);
+        }
+    }
+
+    /// Looks for obstacles as soon as the token is due, so that they show before IMDS has a new one.
+    async fn consider_restart(&mut self) {
+        let now = Uptime::now();
+        let due = self.seen.expiry.filter(|expiry| expiry.due <= now && self.memory.attempt.is_none());
+        let (Some(restart), Some(process), Some(expiry)) = (&self.config.restart, self.only_process(), due)
+        else {
+            self.seen.obstacle = None;
+            return;
+        };
+        let has_later_token = self.config.login == Login::Own || self.memory.history.outlives(expiry, now);
+        // In the handover the agent has no token to look with, and that is no obstacle.
+        if has_later_token || self.token.current().is_some() || now >= expiry.latest + HANDOVER {
+            let obstacle = self.foresee(restart, process).await.err();
+            self.is_ready = has_later_token && obstacle.is_none();
+            self.seen.obstacle = obstacle.or(self.setback.clone());
+        }
+    }
+
+    fn post(&self, reporter: &Reporter) {
+        let expiry = self.seen.expiry.and_then(|expiry| expiry.earliest);
+        reporter.gauge(Gauge::ConsumerTokenExpiry, expiry.map(|end| end.to_timestamp().as_second() as f64));
+        reporter.post(judge(&self.config, &self.seen, Uptime::now()));
+    }
+
+    /// The time between looks, for `looks` of them in a token's life.
+    fn pace(&self, looks: u32, longest: Duration) -> Duration {
+        (self.memory.history.longest_life().unwrap_or_default() / looks).clamp(SECOND / 4, longest)
+    }
+
+    /// `began` is when the look did, so that no turning point is lost while it ran.
+    fn schedule(&mut self, began: Uptime) {
+        let now = Uptime::now();
+        let awaiting = |since: Uptime| now + ((now - since) / 10).clamp(SECOND / 10, 5 * SECOND);
+        let regular = match (&self.memory.attempt, self.only_process(), self.seen.expiry) {
+            (Some(attempt), ..) => awaiting(attempt.began),
+            (None, None, _) => awaiting(self.changed),
+            (None, _, None) => now + MINUTE,
+            // At random, or the hosts that wait for the lock would always come in the same order.
+            _ if self.seen.obstacle.is_some() => {
+                now + self.pace(20, MINUTE / 2).mul_f64(0.5 + fastrand::f64())
+            }
+            _ => self.next_scan,
+        };
+        let turning_points = self.seen.expiry.iter().flat_map(|expiry| {
+            [expiry.due, expiry.earliest.unwrap_or_default(), expiry.latest, expiry.latest + HANDOVER]
+        });
+        self.next_look = turning_points.filter(|&point| point > began).fold(regular, Uptime::min);
     }
 }
 
 impl Watcher for ConsumerWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
-        reporter.post(Verdict::pending("this watcher is not built yet"));
+        let began = Uptime::now();
+        (self.name, self.is_ready) = (reporter.subject().name().into(), false);
+        match self.look().await {
+            Ok(()) => {
+                // The guards may be slow to answer, and the token does not wait for them.
+                self.post(reporter);
+                self.consider_restart().await;
+                self.post(reporter);
+            }
+            Err(error) => {
+                self.seen = Seen::default();
+                let hint = "Look for a stuck process in `journalctl -k`";
+                reporter.post(Verdict::new(
+                    Reason::CheckFailed,
+                    format!("cannot list processes: {error}"),
+                    hint,
+                ));
+            }
+        }
+        self.schedule(began);
+    }
+
+    async fn act(&mut self, reporter: &Reporter) {
+        let began = Uptime::now();
+        if self.seen.progress == Some(Progress::Done) {
+            self.finish().await;
+        } else if self.is_ready
+            && let (Some(restart), Some(process), Some(expiry)) =
+                (self.config.restart.clone(), self.only_process(), self.seen.expiry)
+        {
+            self.setback = self.restart(&restart, process, expiry).await.err();
+            self.seen.obstacle.clone_from(&self.setback);
+            if self.setback.is_some() {
+                self.post(reporter);
+            }
+            self.schedule(began);
+        }
     }
 
     async fn wait(&mut self) {
-        std::future::pending().await
+        let process = self.only_process();
+        let ended = async {
+            match process {
+                Some(process) => process.ended().await,
+                None => std::future::pending().await,
+            }
+        };
+        // A blocked try may ask the issuer itself, and that answer must not start the next try.
+        let heeds_issuer = self.seen.obstacle.is_none();
+        tokio::select! {
+            () = tokio::time::sleep(self.next_look - Uptime::now()) => {}
+            () = self.token.answered(), if heeds_issuer => {}
+            () = ended => {}
+        }
     }
 }

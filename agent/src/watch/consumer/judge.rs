@@ -1,0 +1,189 @@
+use std::time::Duration;
+
+use super::history::Expiry;
+use crate::act::restart::{Obstacle, Progress};
+use crate::config::consumer::Consumer;
+use crate::duration::human;
+use crate::health::{Reason, Verdict};
+use crate::host::clock::Uptime;
+use crate::host::process::Process;
+use crate::token::CallError;
+
+/// IMDS may have no new token until the old one has expired. A restart within this time is on time.
+pub const HANDOVER: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Seen {
+    pub processes: Vec<Process>,
+    /// Of the only process.
+    pub expiry: Option<Expiry>,
+    /// Of a restart that has begun.
+    pub progress: Option<Progress>,
+    pub obstacle: Option<Obstacle>,
+}
+
+pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Verdict {
+    let command = config.process.join(" ");
+    let by_hand = "Read the program's log, and restart it by hand; the agent asks no process twice";
+    match (&seen.processes[..], &seen.progress) {
+        ([], Some(Progress::Failed(why))) => Verdict::new(
+            Reason::NotRunning,
+            format!("`{command}` did not come back from its restart: {why}"),
+            by_hand,
+        ),
+        (_, Some(Progress::Failed(why))) => {
+            Verdict::new(Reason::RestartFailed, format!("the restart of `{command}` failed: {why}"), by_hand)
+        }
+        (_, Some(Progress::Waiting(what))) => {
+            let is_late = seen.expiry.is_some_and(|expiry| expiry.latest + HANDOVER <= now);
+            let reason = if is_late { Reason::TokenExpired } else { Reason::TokenExpiring };
+            Verdict::new(reason, format!("`{command}` is being restarted for a new token: {what}"), "")
+        }
+        ([], _) => Verdict::new(
+            Reason::NotRunning,
+            format!("no process matches `{command}`"),
+            "Start the program, or compare `process` with `ps -eo args`",
+        )
+        .may_yet_arrive(),
+        ([process], _) => match seen.expiry {
+            Some(expiry) => judge_token(config, *process, expiry, seen.obstacle.as_ref(), now),
+            None => CallError::NoToken(config.token.clone()).check_failed(""),
+        },
+        (several, _) => {
+            let ids: Vec<_> = several.iter().take(5).map(|process| process.pid.to_string()).collect();
+            Verdict::new(
+                Reason::CheckFailed,
+                format!(
+                    "{} processes match `{command}` ({}), so none is restarted",
+                    several.len(),
+                    ids.join(", ")
+                ),
+                "Add an argument to `process` that only one of them has",
+            )
+        }
+    }
+}
+
+fn judge_token(
+    config: &Consumer,
+    process: Process,
+    Expiry { earliest, latest, due }: Expiry,
+    obstacle: Option<&Obstacle>,
+    now: Uptime,
+) -> Verdict {
+    let is_imminent = config.restart.is_some() && obstacle.is_none();
+    let (reason, fate) = match earliest {
+        Some(_) if is_imminent && (latest..latest + HANDOVER).contains(&now) => {
+            (Reason::TokenExpiring, "has just run out".into())
+        }
+        _ if latest <= now => {
+            let bound = if earliest == Some(latest) { "" } else { "at least " };
+            (Reason::TokenExpired, format!("expired {bound}{} ago", human(now - latest)))
+        }
+        Some(end) if now < end => {
+            let bound = if end == latest { "" } else { " at the earliest" };
+            let reason = if now < due { Reason::Ok } else { Reason::TokenExpiring };
+            (reason, format!("expires in {}{bound}", human(end - now)))
+        }
+        _ => (
+            Reason::CheckFailed,
+            format!(
+                "may expire at any time in the next {}: the agent did not see which one IMDS served as it started",
+                human(latest - now)
+            ),
+        ),
+    };
+    let message = format!("the token of {} (process {}) {fate}", config.process[0], process.pid);
+    match (obstacle, &config.restart) {
+        _ if reason == Reason::Ok => Verdict::ok(message),
+        (Some(Obstacle { cause, hint }), _) => {
+            let reason = if reason == Reason::TokenExpired { reason } else { Reason::RestartBlocked };
+            Verdict::new(reason, format!("{message}; it is not restarted, because {cause}"), hint)
+        }
+        (None, Some(_)) if now < due => {
+            Verdict::new(reason, message, "Wait: it is restarted at the end of that time")
+        }
+        (None, Some(_)) => {
+            let hint =
+                format!("Wait: it is restarted as soon as token:{} expires later than that", config.token);
+            Verdict::new(reason, message, hint)
+        }
+        (None, None) => {
+            Verdict::new(reason, message, "Restart it, or set `signal` or `restart` to have that done")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::signal::Signal;
+
+    use super::*;
+    use crate::config::consumer::{Login, Method, Restart};
+    use crate::duration::SECOND;
+    use crate::health::Reason::*;
+
+    fn at(seconds: u32) -> Uptime {
+        Uptime(seconds * SECOND)
+    }
+
+    fn verdict(restarts: bool, seen: &Seen, now: u32) -> Verdict {
+        let method = Method::Signal(Signal::SIGTERM);
+        let restart =
+            Restart { method, etcd_lock: None, kops_backup: None, allow_downtime: false, timeout: None };
+        let config = Consumer {
+            token: "t".into(),
+            login: Login::Shared,
+            process: vec!["p".into()],
+            restart: restarts.then_some(restart),
+        };
+        judge(&config, seen, at(now))
+    }
+
+    fn running(earliest: Option<u32>, latest: u32, due: u32) -> Seen {
+        let expiry = Expiry { earliest: earliest.map(at), latest: at(latest), due: at(due) };
+        Seen { processes: vec![Process { pid: 7, started: at(0) }], expiry: Some(expiry), ..Seen::default() }
+    }
+
+    #[test]
+    fn the_reason_follows_the_life_of_the_token() {
+        let known = || running(Some(90), 90, 60);
+        let blocked = || Seen { obstacle: Some(Obstacle::new("the cause", "")), ..known() };
+        for (restarts, seen, now, reason, words) in [
+            (false, known(), 59, Ok, "expires in 31s"),
+            (false, known(), 60, TokenExpiring, "expires in 30s"),
+            (false, known(), 90, TokenExpired, "expired 0s ago"),
+            (true, known(), 94, TokenExpiring, "just run out"),
+            (true, known(), 95, TokenExpired, "expired 5s ago"),
+            (true, blocked(), 60, RestartBlocked, "the cause"),
+            (true, blocked(), 90, TokenExpired, "the cause"),
+            (false, running(Some(90), 100, 60), 10, Ok, "at the earliest"),
+            (false, running(Some(90), 100, 60), 95, CheckFailed, "next 5s"),
+            (true, running(None, 100, 100), 10, CheckFailed, "did not see"),
+            (true, running(None, 100, 100), 103, TokenExpired, "at least 3s ago"),
+            (true, Seen { expiry: None, ..known() }, 0, CheckFailed, "no live token"),
+        ] {
+            let verdict = verdict(restarts, &seen, now);
+            assert!(verdict.reason == reason && verdict.message.contains(words), "{words}: {verdict:?}");
+        }
+    }
+
+    #[test]
+    fn a_restart_is_no_failure_until_it_has_failed() {
+        let (waiting, failed) =
+            (Some(Progress::Waiting(String::new())), Some(Progress::Failed(String::new())));
+        for (count, progress, reason) in [
+            (0, &None, NotRunning),
+            (0, &waiting, TokenExpiring),
+            (0, &failed, NotRunning),
+            (1, &failed, RestartFailed),
+            (1, &Some(Progress::Done), Ok),
+            (2, &waiting, TokenExpiring),
+            (2, &None, CheckFailed),
+        ] {
+            let one = running(Some(90), 90, 60);
+            let seen = Seen { processes: one.processes.repeat(count), progress: progress.clone(), ..one };
+            assert_eq!(verdict(true, &seen, 10).reason, reason, "{count} {progress:?}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Which process is meant, and what is known of its token.
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::imds::Imds;
+use hostkeel_tests::sandbox;
+
+use super::program::{IDLE, Program};
+use super::{SUBJECT, await_words, section};
+
+#[test]
+fn the_token_of_a_process_is_remembered_after_imds_has_moved_on() {
+    sandbox::isolated(|| {
+        let imds = Imds::caching(3 * 3600 + 1800);
+        let mut agent = Agent::running(&(imds.section("storage") + &section(&["uploader"], "")));
+        agent.await_reason(SUBJECT, "NotRunning");
+        let (first, _program) = (agent.token("storage"), Program::start(&["uploader"], IDLE));
+        assert!(await_words(&agent, "Ok", "expires in 3h").message.ends_with("3h"));
+
+        imds.change(|imds| (imds.lifetime, imds.renew_before) = (86400, 20000));
+        agent.cli(&["refresh", "storage"]).success();
+        assert_ne!(agent.token("storage"), first);
+        agent.stop();
+        assert!(agent.check(SUBJECT).message.ends_with("expires in 3h"));
+        agent.start();
+        assert!(agent.await_reason(SUBJECT, "Ok").message.ends_with("expires in 3h"));
+    });
+}
+
+#[test]
+fn a_process_that_is_older_than_the_agent_is_unknown_until_its_token_must_be_dead() {
+    sandbox::isolated(|| {
+        let (imds, program) = (Imds::caching(3600), Program::start(&["uploader"], IDLE));
+        let config = imds.section("storage") + &section(&["uploader"], "signal = 'TERM'");
+        let mut agent = Agent::running(&config);
+        assert_eq!(await_words(&agent, "CheckFailed", "did not see").state, "unknown");
+        agent.stop();
+        assert_eq!(program.starts(), 1);
+
+        imds.change(|imds| (imds.lifetime, imds.renew_before) = (5, i64::MAX));
+        let _agent = Agent::running(&config);
+        program.await_starts(2);
+    });
+}
+
+#[test]
+fn of_two_processes_that_match_neither_is_restarted() {
+    sandbox::isolated(|| {
+        let (imds, twins) = (Imds::fresh(5), [(); 2].map(|()| Program::start(&["uploader"], IDLE)));
+        let agent = Agent::running(&(imds.section("storage") + &section(&["uploader"], "signal = 'TERM'")));
+        await_words(&agent, "CheckFailed", "2 processes match");
+        (0..5).fold(agent.token("storage"), |token, _| agent.next_token("storage", &token));
+        assert_eq!(twins.each_ref().map(Program::starts), [1, 1]);
+    });
+}

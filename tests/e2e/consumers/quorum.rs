@@ -1,0 +1,183 @@
+//! Restarts of a program that runs a real etcd member.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::imds::Imds;
+use hostkeel_tests::process::shell;
+use hostkeel_tests::{sandbox, wait};
+
+use super::program::{IDLE, Program};
+use super::{await_held_back, section};
+use crate::services::etcd::KopsCluster;
+
+const LOCKED: &str = "signal = 'TERM'\netcd_lock = 'main'\n";
+
+/// A member counts as down from its manager's signal until its next etcd says that it serves.
+/// The old etcd outlives its manager, and looks healthy, for a moment or while `linger` exists.
+const MANAGER: &str = r#"
+stop() {
+    mv $NAME.log $NAME.old
+    for other in $OTHERS; do
+        grep -qs 'ready to serve client requests' $other.log || echo "$NAME and $other" >>overlaps
+    done
+    sh -c "sleep 0.3; while [ -e $DIR/linger ]; do sleep 0.1; done; kill $etcd" &
+    exit
+}
+flock --no-fork $NAME.turn etcd $FLAGS 2>$NAME.log &
+etcd=$!
+trap stop TERM
+wait
+"#;
+
+/// Each host has a member, its manager and, if a test starts one, an agent.
+struct Hosts {
+    managers: Vec<Program>,
+    cluster: KopsCluster,
+    imds: Imds,
+}
+
+impl Hosts {
+    fn start(size: usize) -> Self {
+        let cluster = KopsCluster::new(size);
+        let manager = |host| {
+            let others: Vec<_> = (0..size).filter(|&other| other != host).map(KopsCluster::name).collect();
+            let (name, others, flags) =
+                (KopsCluster::name(host), others.join(" "), cluster.flags(host).join(" "));
+            let script =
+                format!("cd {:?}; NAME={name} OTHERS='{others}' FLAGS='{flags}'{MANAGER}", cluster.path(""));
+            Program::start(&["etcd-manager", "--cluster-name=etcd", &format!("--host={host}")], &script)
+        };
+        let hosts = Self { managers: (0..size).map(manager).collect(), cluster, imds: Imds::fresh(5) };
+        (0..size).for_each(|host| hosts.await_serving(host));
+        hosts
+    }
+
+    fn await_serving(&self, host: usize) {
+        let log = || fs::read_to_string(self.cluster.path(&format!("etcd-{host}.log"))).unwrap_or_default();
+        wait::until("the member serves", || log().contains("ready to serve client requests"));
+    }
+
+    fn config(&self, host: usize, keys: &str) -> String {
+        let consumer = section(&["etcd-manager", "--cluster-name=etcd", &format!("--host={host}")], keys);
+        self.imds.section("storage") + &self.cluster.section(host) + &consumer
+    }
+
+    fn agent(&self, host: usize, keys: &str) -> Agent {
+        Agent::running(&self.config(host, keys))
+    }
+
+    fn starts(&self) -> Vec<usize> {
+        self.managers.iter().map(Program::starts).collect()
+    }
+
+    fn is_locked(&self, via: usize) -> bool {
+        let read = || self.cluster.ctl(via, &["get", "/hostkeel/restart-lock"]);
+        wait::for_value(|| Some(read()).filter(|output| output.code == 0).ok_or("etcd serves no read"))
+            .stdout
+            .len()
+            > 1
+    }
+
+    #[track_caller]
+    fn assert_no_two_were_down(&self) {
+        assert_eq!(fs::read_to_string(self.cluster.path("overlaps")).unwrap_or_default(), "");
+    }
+
+    /// Kills the agent of host 0 while its old member, which has been told to go, still looks healthy.
+    fn kill_agent_in_mid_restart(&self, keys: &str) -> Agent {
+        self.managers[0].switch("linger", true);
+        let mut agent = self.agent(0, keys);
+        self.managers[0].await_starts(2);
+        agent.kill();
+        agent
+    }
+}
+
+#[test]
+fn thirty_restarts_never_take_two_members_down_together() {
+    sandbox::isolated(|| {
+        let hosts = Hosts::start(3);
+        let events = Program::start(&["etcd-manager", "--cluster-name=etcd-events", "--host=0"], IDLE);
+        let agents = [0, 1, 2].map(|host| hosts.agent(host, LOCKED));
+        for restarts in 1..=30 {
+            wait::until("the next restart", || hosts.starts().iter().sum::<usize>() >= 3 + restarts);
+        }
+        drop(agents);
+        hosts.assert_no_two_were_down();
+        assert!(hosts.starts().iter().all(|&starts| starts > 1), "{:?}", hosts.starts());
+        assert_eq!(events.starts(), 1);
+    });
+}
+
+#[test]
+fn nothing_is_restarted_while_a_member_is_down_or_cannot_be_asked() {
+    sandbox::isolated(|| {
+        let hosts = Hosts::start(3);
+        let one_peer_missing = hosts.config(0, LOCKED).replace("127.0.1.2", "127.0.1.1");
+        await_held_back(&Agent::running(&one_peer_missing), "member etcd-1");
+
+        hosts.managers[2].switch("stay-down", true);
+        shell(&format!("kill {}", hosts.managers[2].pid()));
+        wait::until("it is down", || hosts.cluster.ctl(2, &["get", "x", "--command-timeout=1s"]).code != 0);
+        let agent = hosts.agent(0, LOCKED);
+        await_held_back(&agent, "member etcd-2");
+        assert_eq!((hosts.starts(), hosts.is_locked(0)), (vec![1, 1, 1], false));
+
+        hosts.managers[2].switch("stay-down", false);
+        hosts.managers[0].await_starts(2);
+        hosts.assert_no_two_were_down();
+    });
+}
+
+#[test]
+fn the_lock_outlives_its_agent_and_the_next_agent_releases_it_when_the_member_is_back() {
+    sandbox::isolated(|| {
+        let (hosts, keys) = (Hosts::start(3), format!("{LOCKED}restart_timeout = '10m'"));
+        let mut killed = hosts.kill_agent_in_mid_restart(&keys);
+        let other = hosts.agent(1, &keys);
+        await_held_back(&other, "lock is held by");
+        killed.start();
+        wait::until("it follows the restart", || killed.cli(&["status"]).stdout.contains("the old etcd"));
+        assert_eq!((hosts.starts(), hosts.is_locked(1)), (vec![2, 1, 1], true));
+
+        hosts.managers[0].switch("linger", false);
+        hosts.managers[1].await_starts(2);
+        hosts.assert_no_two_were_down();
+    });
+}
+
+#[test]
+fn the_lock_of_an_agent_that_never_returns_ends_with_its_lease() {
+    sandbox::isolated(|| {
+        let (hosts, began) = (Hosts::start(3), Instant::now());
+        let mut killed = hosts.kill_agent_in_mid_restart(&format!("{LOCKED}restart_timeout = '6s'"));
+        hosts.managers[0].switch("linger", false);
+        hosts.await_serving(0);
+        let _other = hosts.agent(1, LOCKED);
+        hosts.managers[1].await_starts(2);
+        assert!(began.elapsed() > Duration::from_secs(18));
+
+        killed.start();
+        wait::until("it lets go of a lease that has ended", || {
+            killed.log().contains("the new process is up")
+        });
+        hosts.assert_no_two_were_down();
+    });
+}
+
+#[test]
+fn a_lone_member_is_restarted_only_with_allow_downtime() {
+    sandbox::isolated(|| {
+        let hosts = Hosts::start(1);
+        let agent = hosts.agent(0, "signal = 'TERM'");
+        await_held_back(&agent, "it runs an etcd member");
+        agent.reload(&hosts.config(0, LOCKED));
+        await_held_back(&agent, "fewer than three voters");
+        assert_eq!(hosts.starts(), [1]);
+        agent.reload(&hosts.config(0, &format!("{LOCKED}allow_downtime = true\nrestart_timeout = '10m'")));
+        // The second restart shows that the first one's lock was released.
+        hosts.managers[0].await_starts(3);
+    });
+}

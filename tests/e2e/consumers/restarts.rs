@@ -1,0 +1,114 @@
+//! Restarts that fail, and those that are held back, with no etcd.
+
+use std::fs;
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::imds::{self, Imds};
+use hostkeel_tests::{sandbox, wait};
+
+use super::program::{IDLE, Program};
+use super::{SUBJECT, await_held_back, await_words, section};
+
+fn config(imds: &Imds, keys: &str) -> String {
+    imds.section("storage") + &section(&["uploader"], keys)
+}
+
+fn let_tokens_pass(agent: &Agent) {
+    (0..3).fold(agent.token("storage"), |token, _| agent.next_token("storage", &token));
+}
+
+#[test]
+fn a_process_that_ignores_its_signal_gets_no_second_one_from_any_agent() {
+    sandbox::isolated(|| {
+        let imds = Imds::fresh(5);
+        let mut agent = Agent::running(&config(&imds, "signal = 'USR1'\nrestart_timeout = '3s'"));
+        let program =
+            Program::start(&["uploader"], "trap 'echo >>$DIR/signals' USR1; while :; do sleep 0.2; done");
+        await_words(&agent, "RestartFailed", "has not ended");
+        agent.kill();
+        agent.start();
+        agent.await_reason(SUBJECT, "RestartFailed");
+        let_tokens_pass(&agent);
+        assert_eq!((program.starts(), program.lines("signals").len()), (1, 1));
+    });
+}
+
+#[test]
+fn a_command_restarts_it_and_one_that_does_not_come_back_is_a_failure() {
+    sandbox::isolated(|| {
+        let imds = Imds::fresh(5);
+        let keys = "restart = ['bash', '-c', 'kill $HOSTKEEL_PID']\nrestart_timeout = '3s'";
+        let (agent, program) = (Agent::running(&config(&imds, keys)), Program::start(&["uploader"], IDLE));
+        program.await_starts(2);
+        program.switch("stay-down", true);
+        await_words(&agent, "NotRunning", "did not come back");
+
+        agent.reload(&config(&imds, "restart = ['false']"));
+        program.switch("stay-down", false);
+        await_words(&agent, "RestartFailed", "false failed");
+    });
+}
+
+#[test]
+fn a_pause_holds_a_restart_back_and_check_restarts_nothing() {
+    sandbox::isolated(|| {
+        let imds = Imds::fresh(12);
+        let mut agent = Agent::running(&config(&imds, "signal = 'TERM'"));
+        agent.token("storage");
+        agent.cli(&["pause"]).success();
+        let program = Program::start(&["uploader"], IDLE);
+        await_held_back(&agent, "paused");
+        assert!(agent.log().contains("RestartBlocked"));
+
+        agent.stop();
+        agent.cli(&["resume"]).success();
+        wait::until("check sees it", || agent.check(SUBJECT).reason == "TokenExpired");
+        assert_eq!(program.starts(), 1);
+        agent.start();
+        program.await_starts(2);
+    });
+}
+
+#[test]
+fn nothing_is_restarted_while_a_new_process_could_not_log_in() {
+    sandbox::isolated(|| {
+        let imds = Imds::fresh(5);
+        let agent = Agent::running(&config(&imds, ""));
+        let program = Program::start(&["uploader"], IDLE);
+        agent.await_reason(SUBJECT, "TokenExpired");
+        // The agent itself holds a good token for long after IMDS has failed.
+        imds.change(|imds| imds.lifetime = 60);
+        agent.cli(&["refresh", "storage"]).success();
+        imds.set_fault(Some(imds::error(500, "down")));
+        agent.reload(&config(&imds, "signal = 'TERM'"));
+        await_held_back(&agent, "could not log in");
+        assert_eq!(program.starts(), 1);
+        imds.set_fault(None);
+        program.await_starts(2);
+    });
+}
+
+#[test]
+fn a_queued_command_or_an_unreadable_queue_or_a_damaged_record_holds_a_restart_back() {
+    sandbox::isolated(|| {
+        let (imds, mut agent) = (Imds::fresh(5), Agent::new(""));
+        let backup = format!("[backup.main]\nurl = 'file://{}'\n", agent.path("store").display());
+        agent.configure(&(backup + &config(&imds, "signal = 'TERM'\nkops_backup = 'main'")));
+        let record = agent.write("state/consumer-main.json", "damaged");
+        agent.start();
+        let program = Program::start(&["uploader"], IDLE);
+        await_held_back(&agent, "whether a restart is under way");
+        fs::remove_file(record).unwrap();
+        await_held_back(&agent, "cannot be checked");
+
+        let command = "control/2026-03-01T10:00:00Z-000000/_command.json";
+        for file in ["control/etcd-cluster-spec", "control/etcd-cluster-created", command] {
+            agent.write(&format!("draft/{file}"), "{}");
+        }
+        fs::rename(agent.path("draft"), agent.path("store")).unwrap();
+        await_held_back(&agent, command);
+        assert_eq!(program.starts(), 1);
+        fs::remove_file(agent.path("store").join(command)).unwrap();
+        program.await_starts(2);
+    });
+}
