@@ -1,0 +1,63 @@
+#cloud-config
+# hostkeel on a kops control-plane VM in OpenStack. Fill in the words in capitals, and the package's URL.
+# No secret belongs here: the agent reads the cloud.config that kops writes.
+write_files:
+  # packaging/examples/kops-openstack.toml explains each section, and has more.
+  - path: /etc/hostkeel/conf.d/10-cluster.toml
+    content: |
+      startup_grace = "15m"
+
+      [token.openstack]
+      issuer = "keystone"
+      credentials = "/etc/kubernetes/cloud.config"
+
+      [backup.main]
+      url = "swift://CONTAINER/CLUSTER/backups/etcd/main/"
+      token = "openstack"
+      match = "*/_etcd_backup.meta"
+
+      [backup.events]
+      url = "swift://CONTAINER/CLUSTER/backups/etcd/events/"
+      token = "openstack"
+      match = "*/_etcd_backup.meta"
+
+      [mount.etcd]
+      path = "/mnt/master-*"
+      count = 2
+
+      [etcd.main]
+      url = "https://127.0.0.1:4001"
+      ca = "/srv/kubernetes/kube-apiserver/etcd-ca.crt"
+      cert = "/srv/kubernetes/kube-apiserver/etcd-client.crt"
+      key = "/srv/kubernetes/kube-apiserver/etcd-client.key"
+
+      [etcd.events]
+      url = "https://127.0.0.1:4002"
+      ca = "/srv/kubernetes/kube-apiserver/etcd-ca.crt"
+      cert = "/srv/kubernetes/kube-apiserver/etcd-client.crt"
+      key = "/srv/kubernetes/kube-apiserver/etcd-client.key"
+
+      [reach.apiserver]
+      url = "tcp://127.0.0.1:443"
+
+      [route.pods]
+      within = "100.96.0.0/11"
+
+runcmd:
+  - - sh
+    - -euc
+    - |
+      url=https://downloads.example.com/hostkeel_0.1.0-1_amd64.deb
+      sha256=SHA256_OF_THE_PACKAGE
+      dir=$(mktemp -d)
+      trap 'rm -rf "$dir"' EXIT
+      # The name leaves out any query string.
+      name=${url%%\?*}
+      package=$dir/${name##*/}
+      curl -fsSL --retry 10 --retry-connrefused --max-time 300 -o "$package" "$url"
+      echo "$sha256  $package" | sha256sum --check
+      case $package in
+        *.rpm) dnf install -y "$package" ;;
+        # Other installers may hold the lock during a first boot.
+        *) DEBIAN_FRONTEND=noninteractive apt-get install -y -o DPkg::Lock::Timeout=600 "$package" ;;
+      esac
