@@ -27,7 +27,7 @@ pub struct CloudRoutes {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
-    Azure(RouteTable),
+    Azure(Box<RouteTable>),
     Neutron { router: String },
 }
 
@@ -43,7 +43,7 @@ pub struct RouteTable {
 pub(super) fn parse(table: &Table, config: &Config) -> Result<CloudRoutes, Error> {
     table.allow(&["token", "within", "route_table", "arm_url", "ca", "router", "every", "grace"])?;
     let place = match (table.optional::<String>("route_table")?, table.optional("router")?) {
-        (Some(id), None) => Place::Azure(route_table(table, &id)?),
+        (Some(id), None) => Place::Azure(route_table(table, &id)?.into()),
         (None, Some(id)) => router(table, id)?,
         _ => {
             return Err(

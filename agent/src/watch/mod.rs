@@ -67,7 +67,7 @@ pub async fn run(section: Section, context: Rc<Context>, driver: Driver) {
         Section::Mount(config) => driver.drive(mount::MountWatcher::new(config, context)).await,
         Section::HostMounts(covered) => driver.drive(mount::HostWatcher::new(covered, context)).await,
         Section::Route(config) => driver.drive(route::RouteWatcher::new(config, context)).await,
-        Section::KernelRoutes => driver.drive(route::KernelWatcher::new(context)).await,
+        Section::KernelRoutes => driver.drive(route::RouteWatcher::of_host(context)).await,
         Section::CloudRoutes(config) => {
             driver.drive(cloud_routes::CloudRoutesWatcher::new(config, context)).await
         }

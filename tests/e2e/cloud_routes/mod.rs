@@ -4,10 +4,20 @@ mod arm;
 mod azure;
 mod azure_doubt;
 mod neutron;
+mod neutron_doubt;
 
 use hostkeel_tests::agent::Agent;
 
 const PODS: &str = "cloud_routes:pods";
+
+fn neutron_agent(clouds_yaml: &str, router: &str) -> Agent {
+    let agent = Agent::new(&format!(
+        "[token.os]\nissuer = 'keystone'\ncredentials = 'clouds.yaml'\n\
+         [cloud_routes.pods]\ntoken = 'os'\nwithin = '100.96.0.0/11'\nrouter = '{router}'\ngrace = '0s'"
+    ));
+    agent.write("clouds.yaml", clouds_yaml);
+    agent
+}
 
 /// The verdict that `routes list` gives the route that begins with these words.
 #[track_caller]

@@ -1,10 +1,10 @@
-//! Against real Neutron.
+//! Against real Neutron. It answers one request at a time, so these tests have the rig to themselves.
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::sandbox;
 use serde_json::{Value, json};
 
-use super::{PODS, verdicts};
+use super::{PODS, neutron_agent, verdicts};
 use crate::services::openstack::{Account, KEYSTONE, NEUTRON, admin_token, must};
 
 /// A router on a subnet 10.0.0.0/24, all of one new project.
@@ -57,67 +57,50 @@ impl Cluster {
         routes.sort();
         routes
     }
+}
 
-    fn agent(&self, account: &Account) -> Agent {
-        let agent = Agent::new(&format!(
-            "[token.os]\nissuer = 'keystone'\ncredentials = 'clouds.yaml'\n\
-             [cloud_routes.pods]\ntoken = 'os'\nwithin = '100.96.0.0/11'\nrouter = '{}'\nevery = '3s'\ngrace = '1s'",
-            self.router
-        ));
-        agent.write("clouds.yaml", account.clouds_yaml(KEYSTONE));
-        agent
-    }
+fn agent(account: &Account, router: &str) -> Agent {
+    neutron_agent(&account.clouds_yaml(KEYSTONE), router)
 }
 
 #[test]
 fn a_deleted_port_makes_its_route_stale_and_the_prune_takes_only_that() {
-    sandbox::with_openstack(|| {
+    sandbox::alone_with_openstack(|| {
         let cluster = Cluster::create();
         let doomed = cluster.port(&cluster.token, "10.0.0.10", &[]);
         cluster.port(&cluster.token, "10.0.0.11", &["10.0.0.50", "0.0.0.0/0"]);
         let kept =
             [["100.96.5.0/24", "10.0.0.11"], ["100.96.6.0/24", "10.0.0.50"], ["172.16.0.0/24", "10.0.0.99"]];
         cluster.set_routes(&[&kept[..], &[["100.96.5.0/24", "10.0.0.10"]]].concat());
-        let mut agent = cluster.agent(&cluster.account);
-        agent.start();
-        agent.await_reason(PODS, "Ok");
+        let mut agent = agent(&cluster.account, &cluster.router);
+        let routes = ["100.96.5.0/24 via 10.0.0.10", "100.96.5.0/24 via 10.0.0.11", "100.96.6.", "172.16."];
+        assert_eq!(verdicts(&agent, routes), ["ok", "ok", "ok", "ignored"]);
 
         must("DELETE", &format!("{NEUTRON}/v2.0/ports/{doomed}"), &cluster.token, None);
+        agent.start();
         assert!(agent.await_reason(PODS, "StaleRoute").message.contains("100.96.5.0/24 via 10.0.0.10"));
-        let routes = ["100.96.5.0/24 via 10.0.0.10", "100.96.5.0/24 via 10.0.0.11", "100.96.6.", "172.16."];
-        assert_eq!(verdicts(&agent, routes), ["stale", "ok", "ok", "ignored"]);
-        assert_eq!(cluster.routes().len(), 4);
 
         let log = agent.cli(&["routes", "prune", "pods", "--apply"]).success();
         let undo = "openstack router add route --route destination=100.96.5.0/24,gateway=10.0.0.10";
         assert!(log.contains(&format!("{undo} {}\n", cluster.router)), "{log}");
         assert_eq!(cluster.routes(), kept);
+        // The prune makes the daemon look again.
         agent.await_reason(PODS, "Ok");
     });
 }
 
 #[test]
 fn on_a_shared_network_only_an_admin_can_call_a_route_stale() {
-    sandbox::with_openstack(|| {
+    sandbox::alone_with_openstack(|| {
         let (cluster, admin) = (Cluster::create(), admin_token());
         cluster.set_routes(&[["100.96.5.0/24", "10.0.0.10"]]);
         let network = format!("{NEUTRON}/v2.0/networks/{}", cluster.network);
         must("PUT", &network, &admin, Some(json!({"network": {"shared": true}})));
-        let agent = cluster.agent(&cluster.account);
-        let found = agent.check(PODS);
+        let found = agent(&cluster.account, &cluster.router).check(PODS);
         assert!(found.state == "unknown" && found.message.contains("is shared"), "{found:?}");
-        assert_eq!(agent.cli(&["routes", "prune", "pods", "--apply", "--force"]).code, 3);
-        assert_eq!(cluster.routes().len(), 1);
 
-        let as_admin = Account { name: "admin".into(), password: "rig-password".into(), ..Account::create() };
-        assert_eq!(cluster.agent(&as_admin).check(PODS).reason, "StaleRoute");
-    });
-}
-
-#[test]
-fn another_projects_router_is_unknown_with_the_rights_named() {
-    sandbox::with_openstack(|| {
-        let found = Cluster::create().agent(&Account::create()).check(PODS);
-        assert!(found.state == "unknown" && found.hint.contains("get_router"), "{found:?}");
+        let as_admin = Account { name: "admin".into(), password: "rig-password".into(), ..cluster.account };
+        let found = agent(&as_admin, &cluster.router).check(PODS);
+        assert_eq!(found.reason, "StaleRoute", "{found:?}");
     });
 }

@@ -1,7 +1,7 @@
 //! `route:kernel`
 
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::process::shell;
@@ -119,5 +119,21 @@ fn a_change_among_fifty_thousand_lost_events_is_not_lost() {
         agent.await_reason(KERNEL, "RouteLost");
         shell("ip route add default via 10.0.0.2");
         assert_eq!(agent.await_reason(KERNEL, "Ok").message, "50001 routes, with no dead next hop");
+    });
+}
+
+#[test]
+fn a_storm_of_events_costs_at_most_two_reads_a_second() {
+    sandbox::isolated(|| {
+        link(0);
+        let (mut agent, start) = (Agent::new("watch_host = true"), Instant::now());
+        agent.set_env("HOSTKEEL_LOG", "debug");
+        agent.start();
+        shell("for n in {1..200}; do ip route add 100.96.$n.0/24 via 10.0.0.2; sleep 0.01; done");
+        wait::until("the agent has caught up", || {
+            agent.condition(KERNEL).unwrap().message.starts_with("200 routes")
+        });
+        let reads = agent.log().matches("read the kernel's routes").count() as u128;
+        assert!((1..=1 + start.elapsed().as_millis() / 500).contains(&reads), "{reads}");
     });
 }

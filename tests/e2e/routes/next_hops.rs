@@ -2,7 +2,7 @@
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::process::shell;
-use hostkeel_tests::sandbox;
+use hostkeel_tests::{sandbox, wait};
 
 use super::network::{link, set_carrier};
 
@@ -92,5 +92,39 @@ fn more_next_hops_than_the_neighbour_table_can_spare_are_not_asked() {
         let found = Agent::new(CONFIG).check(PODS);
         assert!(found.state == "unknown" && found.hint.contains("gc_thresh3"), "{found:?}");
         assert_eq!(shell("ip -4 neigh show nud all dev eth0"), "");
+    });
+}
+
+#[test]
+fn losing_every_route_warns_but_deleting_a_dead_one_does_not() {
+    sandbox::isolated(|| {
+        link(0);
+        shell("ip route add 100.96.9.0/24 via 10.0.0.9");
+        let agent = Agent::running(CONFIG);
+        agent.await_reason(PODS, "DeadGateway");
+        shell("ip route del 100.96.9.0/24");
+        agent.await_reason(PODS, "Ok");
+        shell("ip route add 100.96.2.0/24 via 10.0.0.2");
+        wait::until("the agent has looked", || agent.condition(PODS).unwrap().message.starts_with("1 route"));
+        shell("ip addr del 10.0.0.1/24 dev eth0");
+        agent.await_reason(PODS, "RouteLost");
+    });
+}
+
+#[test]
+fn routes_list_gives_each_route_its_own_verdict() {
+    sandbox::isolated(|| {
+        link(0);
+        shell("ip route add 100.96.2.0/24 via 10.0.0.2; ip route add 100.96.9.0/24 via 10.0.0.9");
+        let agent = Agent::new(&format!("{CONFIG}\nto = '192.0.2.4'"));
+        let expected = "\
+VERDICT      SUBJECT     ROUTE                                EVIDENCE
+NoRoute      route:pods  to 192.0.2.4                         there is no route to 192.0.2.4
+ok           route:pods  100.96.2.0/24 via 10.0.0.2 dev eth0  the link is up, and no request has gone unanswered
+DeadGateway  route:pods  100.96.9.0/24 via 10.0.0.9 dev eth0  via 10.0.0.9 dev eth0: the gateway does not answer
+";
+        assert_eq!(agent.cli(&["routes", "list"]).success(), expected);
+        assert_eq!(agent.cli(&["routes", "list", "other"]).code, 2);
+        assert_eq!(agent.cli(&["routes", "prune", "pods"]).code, 2);
     });
 }

@@ -7,6 +7,7 @@ mod neutron;
 mod table;
 
 use std::rc::Rc;
+use std::time::Duration;
 
 pub use judge::{Judged, Standing};
 pub use listing::Route;
@@ -15,9 +16,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Context, Watcher};
 use crate::config::cloud_routes::CloudRoutes;
-use crate::duration::MINUTE;
 use crate::health::{Gauge, Grace, Reason, Reporter, Verdict};
 use crate::token::CallError;
+
+const FIRST_RETRY: Duration = Duration::from_secs(30);
 
 pub(super) struct CloudRoutesWatcher {
     table: Table,
@@ -25,6 +27,7 @@ pub(super) struct CloudRoutesWatcher {
     /// Whether the condition is a verdict on the routes, as opposed to unknown.
     has_verdict: bool,
     lacks_token: bool,
+    retry_gap: Duration,
     next_look: Instant,
     throttled_until: Instant,
 }
@@ -36,6 +39,7 @@ impl CloudRoutesWatcher {
             table: Table::new(config, &context),
             has_verdict: false,
             lacks_token: false,
+            retry_gap: FIRST_RETRY,
             next_look: Instant::now(),
             throttled_until: Instant::now(),
         }
@@ -64,6 +68,7 @@ impl Watcher for CloudRoutesWatcher {
         self.lacks_token = matches!(seen, Err(CallError::NoToken(_)));
         let verdict = match seen {
             Ok(routes) => {
+                self.retry_gap = FIRST_RETRY;
                 let verdict = self.judge(&routes, reporter, now);
                 self.next_look = self.grace.next_end(now).map_or(now + every, |end| end.min(now + every));
                 verdict
@@ -72,9 +77,8 @@ impl Watcher for CloudRoutesWatcher {
                 if let CallError::Remote(error) = &error {
                     self.throttled_until = now + error.retry_after().unwrap_or_default();
                 }
-                // A first failure is mostly a passing one.
-                let pause = if self.has_verdict { every.min(MINUTE) } else { every };
-                self.next_look = self.throttled_until.max(now + pause);
+                self.next_look = self.throttled_until.max(now + self.retry_gap.min(every));
+                self.retry_gap = (self.retry_gap * 2).min(every);
                 reporter.gauge(Gauge::StaleRoutes, None);
                 self.table.check_failed(&error)
             }

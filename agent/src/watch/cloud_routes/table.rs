@@ -5,6 +5,7 @@ use super::listing::Route;
 use super::{azure, neutron};
 use crate::config::cloud_routes::{CloudRoutes, Place};
 use crate::health::Verdict;
+use crate::text::shell_word;
 use crate::token::{CallError, Handle};
 use crate::watch::Context;
 
@@ -72,13 +73,5 @@ impl Table {
         while self.handle.current().is_none() {
             self.handle.answered().await;
         }
-    }
-}
-
-fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/=+%@,".contains(c)) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r#"'"'"'"#))
     }
 }

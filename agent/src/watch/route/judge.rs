@@ -26,6 +26,7 @@ pub enum Target {
     Address(IpAddr),
     Hop(Hop),
     Default(Destination),
+    Within,
 }
 
 impl Target {
@@ -39,18 +40,40 @@ pub struct Finding {
     pub verdict: Verdict,
 }
 
-pub fn faults(
-    scope: &Scope,
-    tables: &Tables,
-    dead: &BTreeSet<Hop>,
-    defaults_seen: &BTreeSet<Destination>,
-) -> Vec<Finding> {
+/// What was there at earlier looks, and would be missed.
+#[derive(Default)]
+pub struct Earlier {
+    defaults: BTreeSet<Destination>,
+    /// Whether the last routes seen had a working hop. Deleting a dead route is a repair, not a loss.
+    had_working_hop: bool,
+}
+
+impl Earlier {
+    pub fn note(&mut self, tables: &Tables, dead: &BTreeSet<Hop>) {
+        self.defaults.extend(&tables.defaults);
+        if !tables.hops.is_empty() {
+            self.had_working_hop =
+                tables.hops.iter().any(|(hop, users)| users.link_is_up && !dead.contains(hop));
+        }
+    }
+}
+
+pub fn faults(scope: &Scope, tables: &Tables, dead: &BTreeSet<Hop>, earlier: &Earlier) -> Vec<Finding> {
     let mut faults = Vec::new();
     let mut add =
         |target, verdict: Option<Verdict>| faults.extend(verdict.map(|verdict| Finding { target, verdict }));
     if let Scope::Section(config) = scope {
         for (to, lookup) in &tables.lookups {
             add(Target::Address(*to), of_address(config, &tables.expected_links, *to, lookup, dead));
+        }
+        // Nodes leave one by one. When all their routes go, a link has bounced or a table was flushed.
+        if earlier.had_working_hop && tables.hops.is_empty() {
+            let hint =
+                "Restart the network plugin, which may not have noticed; if this is meant, restart hostkeel";
+            add(
+                Target::Within,
+                Some(Verdict::new(Reason::RouteLost, "every route inside `within` is gone", hint)),
+            );
         }
     }
     for (&hop, users) in &tables.hops {
@@ -60,7 +83,7 @@ pub fn faults(
         };
         add(Target::Hop(hop), of_hop(routes, hop, users.link_is_up, dead));
     }
-    for &lost in defaults_seen.difference(&tables.defaults) {
+    for &lost in earlier.defaults.difference(&tables.defaults) {
         let family = if lost.prefix.addr().is_ipv4() { "IPv4" } else { "IPv6" };
         let hint = "Read the log of the network manager or DHCP client; if this is meant, restart hostkeel";
         let verdict = Verdict::new(Reason::RouteLost, format!("the {family} default route is gone"), hint);
@@ -215,7 +238,7 @@ mod tests {
         ] {
             let mut tables = Tables::default();
             tables.add(scope, &route::Route::unicast(prefix, &hops));
-            let found = faults(scope, &tables, &[dead].into(), &BTreeSet::new());
+            let found = faults(scope, &tables, &[dead].into(), &Earlier::default());
             assert_eq!(verdict(&tables, found).reason, expected, "{prefix} {hops:?}");
         }
     }

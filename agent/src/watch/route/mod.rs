@@ -6,13 +6,12 @@ mod list;
 mod look;
 mod pace;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
 use gateways::Gateways;
-use judge::{Finding, Target};
+use judge::{Earlier, Finding, Target};
 pub use list::list;
 use look::{Scope, Tables};
 use pace::Pace;
@@ -22,7 +21,6 @@ use super::{Context, Mode, Watcher};
 use crate::config::route::Route;
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Grace, Reason, Reporter, Verdict};
-use crate::host::netlink::route::Destination;
 use crate::host::unblock;
 
 /// Outlasts a DHCP renewal.
@@ -33,25 +31,20 @@ pub(super) struct RouteWatcher {
     tables: Tables,
     gateways: Gateways,
     pace: Pace,
-    defaults_seen: BTreeSet<Destination>,
+    earlier: Earlier,
     address_grace: Grace<Target>,
     hop_grace: Grace<Target>,
     /// Bounds how long a run of short faults can keep an old verdict up.
     hold: Grace<()>,
 }
 
-pub(super) struct KernelWatcher;
-
-impl KernelWatcher {
-    #[expect(clippy::new_ret_no_self, reason = "the host's routes differ from a section's only in scope")]
-    pub fn new(context: Rc<Context>) -> RouteWatcher {
-        RouteWatcher::of(Scope::Host, &context)
-    }
-}
-
 impl RouteWatcher {
     pub fn new(config: Route, context: Rc<Context>) -> Self {
         Self::of(Scope::Section(config), &context)
+    }
+
+    pub fn of_host(context: Rc<Context>) -> Self {
+        Self::of(Scope::Host, &context)
     }
 
     fn of(scope: Scope, context: &Context) -> Self {
@@ -64,7 +57,7 @@ impl RouteWatcher {
             tables: Tables::default(),
             gateways: Gateways::new(context.mode == Mode::Check),
             pace: Pace::new(),
-            defaults_seen: BTreeSet::new(),
+            earlier: Earlier::default(),
             address_grace: Grace::new(context.grace(for_addresses)),
             hop_grace: Grace::new(context.grace(for_hops)),
             hold: Grace::new(context.grace(for_addresses.max(for_hops))),
@@ -76,10 +69,10 @@ impl RouteWatcher {
             let scope = self.scope.clone();
             self.tables = unblock(move || Tables::read(&scope)).await?;
             self.pace.end_read(started);
-            self.defaults_seen.extend(&self.tables.defaults);
         }
         self.gateways.sound(self.tables.gateways(&self.scope)).await?;
-        Ok(judge::faults(&self.scope, &self.tables, self.gateways.dead(), &self.defaults_seen))
+        self.earlier.note(&self.tables, self.gateways.dead());
+        Ok(judge::faults(&self.scope, &self.tables, self.gateways.dead(), &self.earlier))
     }
 
     /// `None` while the subject keeps its previous state.

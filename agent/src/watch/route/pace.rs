@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::duration::{MINUTE, SECOND};
+use crate::duration::{MINUTE, SECOND, human};
 use crate::host::netlink::neighbour::Neighbour;
 use crate::host::netlink::{Event, Events};
 
@@ -49,6 +49,7 @@ impl Pace {
 
     pub fn end_read(&mut self, started: Instant) {
         let now = Instant::now();
+        tracing::debug!("read the kernel's routes in {}", human(now - started));
         self.rested_at = now + ((now - started) * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST);
         // The kernel announces a lost address before it has flushed the routes, so look once more.
         let follow_up = std::mem::take(&mut self.heard_of_change);

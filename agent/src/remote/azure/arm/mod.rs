@@ -11,6 +11,7 @@ use reqwest::header::{AUTHORIZATION, IF_MATCH};
 pub use resource::Resource;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
@@ -25,6 +26,9 @@ const SCALE_SET_VERSION: &str = "2024-07-01";
 const SCALE_SET_NIC_VERSION: &str = "2018-10-01";
 
 const MOST_PAGES: usize = 1000;
+
+/// A virtual network holds at most 65,536 addresses.
+const MOST_RESOURCES: usize = 70_000;
 
 /// How long one client waits out throttling, in all. A longer wait is left to its caller.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -44,7 +48,7 @@ impl Arm {
     }
 
     pub async fn get(&self, path: &str) -> Result<Resource, Error> {
-        self.send(Method::GET, self.url(path)?, None).await?.json()
+        parse(&self.send(Method::GET, self.url(path)?, None).await?)
     }
 
     /// Hands `each` every resource of a collection, a page at a time.
@@ -56,9 +60,13 @@ impl Arm {
             next_link: Option<String>,
         }
         let cut_short = |why: &str| Error::Failed(format!("the listing of {path} is cut short: {why}"));
-        let (mut url, mut visited) = (self.url(path)?, BTreeSet::new());
+        let (mut url, mut visited, mut count) = (self.url(path)?, BTreeSet::new(), 0);
         while visited.len() < MOST_PAGES && visited.insert(url.clone()) {
-            let page: Page = self.send(Method::GET, url.clone(), None).await?.json()?;
+            let page: Page = parse(&self.send(Method::GET, url.clone(), None).await?)?;
+            count += page.value.len();
+            if count > MOST_RESOURCES {
+                return Err(cut_short(&format!("it has more than {MOST_RESOURCES} entries")));
+            }
             page.value.into_iter().for_each(&mut each);
             let Some(link) = page.next_link.filter(|link| !link.is_empty()) else {
                 return Ok(());
@@ -126,4 +134,12 @@ impl Arm {
             ["code", "message"].iter().filter_map(|key| body["error"][key].as_str()).collect();
         quote(&parts.join(": "), &[self.secret.expose_secret()])
     }
+}
+
+fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T, Error> {
+    // Parsed, an empty object takes a hundred times the room of its text.
+    if reply.body.iter().filter(|&&byte| byte == b'{').count() > MOST_RESOURCES {
+        return Err(Error::Failed(format!("a reply from Azure has more than {MOST_RESOURCES} objects")));
+    }
+    reply.json()
 }

@@ -19,7 +19,9 @@ type Collections = BTreeMap<String, String>;
 pub async fn read(arm: &Arm, own_group: &str, subnets: &[Resource]) -> Result<Listing, Error> {
     let mut tally = Tally { subnets, listing: Listing::default(), listed: BTreeSet::new(), has_nic: false };
     let mut collections = Collections::new();
-    let mut add = |path: String| drop(collections.entry(path.to_lowercase()).or_insert(path));
+    let mut add = |path: String| {
+        collections.entry(path.to_lowercase()).or_insert(path);
+    };
     // A subnet that names no users cannot say where they are, so its own group is searched too.
     let silent = subnets.iter().filter(|subnet| subnet.properties.ip_configurations.is_none());
     let groups: BTreeSet<_> = silent.map(|subnet| leading(&subnet.id, 4)).chain([own_group]).collect();
