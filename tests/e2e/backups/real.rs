@@ -9,7 +9,7 @@ use hostkeel_tests::imds::Imds;
 use hostkeel_tests::process::Output;
 use hostkeel_tests::{sandbox, wait};
 
-use super::stores::{Blob, Store, Swift};
+use super::stores::{Blob, Store, Swift, verdict};
 use crate::services::azurite::Azurite;
 use crate::services::openstack::{self, KEYSTONE, SHORT_KEYSTONE};
 
@@ -36,10 +36,7 @@ fn backups_stop_with_the_uploaders_token(store: &impl Store, mut agent: Agent, r
 
     let upload = |name| store.upload(name, &agent.token("store")) == 201;
     wait::until("a command is queued", || upload("main/control/etcd-cluster-spec"));
-    // A short token may run out during a listing.
-    let checked = wait::for_value(|| {
-        Some(agent.check("backup:main")).filter(|it| it.state != "unknown").ok_or("no listing ends")
-    });
+    let checked = verdict(&agent);
     assert!(checked.reason == "Stale" && checked.message.contains(&last), "{checked:?}");
 
     wait::until("a restarted uploader clears it", || {
@@ -77,14 +74,14 @@ fn azurite_is_listed_to_its_last_page_and_refuses_in_its_own_words() {
         Output::of(&mut curl).success();
         assert_eq!(blob.upload(&format!("{ODD_PREFIX}-old/backup"), &token), 201);
         let agent = blob.agent(ODD_PREFIX, "");
-        let checked = agent.check("backup:main");
+        let checked = verdict(&agent);
         assert!(checked.reason == "NoBackups" && checked.message.ends_with("1001 empty"), "{checked:?}");
         assert_eq!(blob.upload(&format!("{ODD_PREFIX}/z%3C%26"), &token), 201);
-        let checked = agent.check("backup:main");
+        let checked = verdict(&agent);
         assert!(checked.reason == "Ok" && checked.message.contains("z<&"), "{checked:?}");
 
         agent.configure(&(blob.imds.section("store") + &blob.azurite.section("main", "absent/", "store")));
-        let checked = agent.check("backup:main");
+        let checked = verdict(&agent);
         assert!(
             checked.reason == "NoBackups" && checked.message.contains("ContainerNotFound"),
             "{checked:?}"
@@ -92,7 +89,7 @@ fn azurite_is_listed_to_its_last_page_and_refuses_in_its_own_words() {
 
         let for_arm = blob.imds.section_for("store", "https://management.azure.com/");
         agent.configure(&(for_arm + &blob.azurite.section("main", "backups/", "store")));
-        let checked = agent.check("backup:main");
+        let checked = verdict(&agent);
         assert!(
             checked.reason == "Denied" && checked.message.ends_with("Invalid token audience."),
             "{checked:?}"

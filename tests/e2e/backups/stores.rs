@@ -1,11 +1,21 @@
 //! A real store with an empty container `backups`, and an agent whose token `store` can write to it.
 
-use hostkeel_tests::agent::Agent;
+use hostkeel_tests::agent::{Agent, Condition};
 use hostkeel_tests::imds::Imds;
+use hostkeel_tests::wait;
 use serde_json::json;
 
 use crate::services::azurite::Azurite;
 use crate::services::openstack::{self, Account};
+
+/// From `check`. On a busy machine a listing may time out, or outlive a short token, and is made again.
+#[track_caller]
+pub fn verdict(agent: &Agent) -> Condition {
+    wait::for_value(|| match agent.check("backup:main") {
+        checked if checked.state == "unknown" => Err(checked.message),
+        checked => Ok(checked),
+    })
+}
 
 pub trait Store {
     /// Writes an object that is not empty, and gives the status.

@@ -10,7 +10,7 @@ use hostkeel_tests::server::free_port;
 use hostkeel_tests::{sandbox, wait};
 
 use super::bash;
-use crate::backups::stores::Swift;
+use crate::backups::stores::{Swift, verdict};
 use crate::services::openstack::KEYSTONE;
 
 #[test]
@@ -52,7 +52,7 @@ fn the_recipe_uploads_a_snapshot_that_can_be_restored() {
         agent.start();
         agent.await_reason("backup:main", "NoBackups");
         run(&agent, &recipe).success();
-        assert_eq!(agent.check("backup:main").reason, "Ok");
+        assert_eq!(verdict(&agent).reason, "Ok");
         assert_eq!(fs::read_dir(agent.path("tmp")).unwrap().count(), 0, "a snapshot stays on the disk");
 
         // A restore checks the snapshot's hash.
