@@ -75,6 +75,22 @@ fn a_pods_volume_is_watched_but_not_written_to() {
 }
 
 #[test]
+fn a_host_disk_is_written_to_again_and_its_space_is_followed() {
+    in_sandbox(|| {
+        let disk = Disk::new("ext4");
+        disk.mount("/mnt/data", "noinit_itable");
+        let agent = Agent::running(HOST);
+        agent.await_reason("mount:/mnt/data", "Ok");
+        shell("fallocate -l $(df -B1 --output=avail /mnt/data | tail -1) /mnt/data/all");
+        agent.await_reason("mount:/mnt/data", "Full");
+        shell("rm /mnt/data/all; sync -f /mnt/data");
+        let written = disk.sectors_written();
+        assert!(agent.await_reason("mount:/mnt/data", "Ok").message.contains("takes writes"));
+        wait::until("the probe writes again", || disk.sectors_written() > written);
+    });
+}
+
+#[test]
 fn a_section_takes_its_disk_over_from_the_host() {
     in_sandbox(|| {
         let _disk = Disk::mounted("ext4", "/mnt/etcd");

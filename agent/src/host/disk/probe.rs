@@ -59,8 +59,13 @@ impl Space {
     }
 }
 
-/// Probes `dir`, if it is on the filesystem `device`. Blocks for as long as the child takes.
-pub fn run(dir: &Path, device: u64, write: bool) -> Result<Report, String> {
+/// Probes `dir`, if it is on the filesystem of `entry`. Blocks for as long as that takes.
+pub fn run(dir: &Path, entry: &Entry, write: bool) -> Result<Report, String> {
+    let device = entry.device;
+    // These tell their free space from memory, and a child costs ten times as much as a thread.
+    if !write && *entry.point == *dir && matches!(&*entry.kind, "ext4" | "xfs" | "btrfs") {
+        return Ok(report(dir, device, false));
+    }
     // This name still works once an upgrade has replaced the binary.
     let mut command = Command::new("/proc/self/exe");
     command
@@ -80,11 +85,15 @@ pub fn main(arguments: &[OsString]) -> ExitCode {
     // A wait for a dead NFS server can be ended, and so need not outlive the agent.
     let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL);
     close_inherited_descriptors();
+    let report = report(dir.as_ref(), device, action == "write");
+    serde_json::to_writer(io::stdout(), &report).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn report(dir: &Path, device: u64, write: bool) -> Report {
     let mut space = None;
-    let finding = probe(dir.as_ref(), device, action == "write", &mut space)
+    let finding = probe(dir, device, write, &mut space)
         .unwrap_or_else(|error| Finding::Failed(error.raw_os_error().unwrap_or(Errno::EIO as i32)));
-    serde_json::to_writer(io::stdout(), &Report { finding, space })
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    Report { finding, space }
 }
 
 /// The agent's own close on exec, but those that it was started with do not.
@@ -99,7 +108,7 @@ fn close_inherited_descriptors() {
 
 fn probe(dir: &Path, device: u64, write: bool, space: &mut Option<Space>) -> io::Result<Finding> {
     // All that follows goes through this descriptor, so an unmount cannot send it to the disk beneath.
-    let dir = File::from(open(dir, OFlag::O_PATH, Mode::empty())?);
+    let dir = File::from(open(dir, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?);
     if dir.metadata()?.dev() != device && device_of_mount(&dir) != Some(device) {
         return Ok(Finding::Elsewhere);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::fitness::Writes;
 use super::placement;
@@ -24,6 +25,9 @@ const POD_PATHS: [&str; 9] = [
     "/docker/devicemapper/",
     "/docker/volumes/",
 ];
+
+/// A write costs a child process and a sync, and the signs tell of most faults long before it.
+const WRITE_EVERY: Duration = Duration::from_secs(30);
 
 pub struct Disk {
     /// The mount point that its subject is named after.
@@ -84,8 +88,14 @@ fn pick(
         } else {
             Probing::DEFAULT
         };
-        let target =
-            Target { dir: entry.point.to_path_buf(), entry: (*entry).clone(), block: None, writes, probing };
+        let target = Target {
+            dir: entry.point.to_path_buf(),
+            entry: (*entry).clone(),
+            block: None,
+            writes,
+            probing,
+            write_holds_for: WRITE_EVERY,
+        };
         Some(Disk {
             name: named.point.to_path_buf(),
             target,

@@ -121,7 +121,14 @@ fn find(config: &Mount, table: &Table) -> Found {
         } else {
             Writes::Refused
         };
-        found.targets.push(Target { dir: place.path.clone(), entry, block, writes, probing: config.probing });
+        found.targets.push(Target {
+            dir: place.path.clone(),
+            entry,
+            block,
+            writes,
+            probing: config.probing,
+            write_holds_for: Duration::ZERO,
+        });
     }
     found.faults.extend(placement::miscount(config, &places));
     found

@@ -19,7 +19,7 @@ use crate::host::disk::mountinfo::Entry;
 use crate::host::disk::probe::{self, Finding, Report};
 
 /// How often the signs are read. A fault that leaves one must show within 2 s.
-pub const GLANCE: Duration = Duration::from_millis(1500);
+pub const GLANCE: Duration = Duration::from_millis(1750);
 
 /// What a survey found out about a filesystem.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +30,8 @@ pub struct Target {
     pub block: Option<Block>,
     pub writes: Writes,
     pub probing: Probing,
+    /// For this long after a write that worked, probes only ask for the free space.
+    pub write_holds_for: Duration,
 }
 
 /// How the mount point answers `stat` and `access`. XFS and btrfs give no other sign of having stopped.
@@ -40,6 +42,7 @@ pub struct Volume {
     signs: Signs,
     untouched_until: Instant,
     next_glance: Instant,
+    next_write: Instant,
     touch: Routine<Touch>,
     probe: Routine<Result<Report, String>>,
 }
@@ -54,6 +57,7 @@ impl Volume {
             signs: Signs::default(),
             untouched_until: now + delay,
             next_glance: now,
+            next_write: now,
             touch,
             probe,
         };
@@ -136,20 +140,30 @@ impl Volume {
     }
 
     fn start_probe(&mut self) {
-        let Target { dir, entry, writes, probing, .. } = self.target.clone();
-        let next = Some(Instant::now() + probing.every);
+        let Target { dir, entry, writes, probing, write_holds_for, .. } = self.target.clone();
+        let now = Instant::now();
+        let next = Some(now + probing.every);
         // A probe could add nothing, and might make the operator's `umount` fail.
         if self.seen().has_plainly_failed() {
             return self.probe.schedule(next);
         }
-        let (device, write) = (entry.device, probing.write && writes == Writes::Allowed);
-        self.probe
-            .start(format!("probe {device} {dir:?} {write}"), next, move || probe::run(&dir, device, write));
+        let holds =
+            now < self.next_write && self.report().is_some_and(|last| last.finding == Finding::Written);
+        let write = probing.write && writes == Writes::Allowed && !holds;
+        if write {
+            self.next_write = now + write_holds_for;
+        }
+        self.probe.start(format!("probe {} {dir:?} {write} {holds}", entry.device), next, move || {
+            probe::run(&dir, &entry, write).map(|report| match report.finding {
+                Finding::NotAsked if holds => Report { finding: Finding::Written, ..report },
+                _ => report,
+            })
+        });
     }
 
     async fn news(&self) {
         tokio::select! {
-            () = sleep_until(self.next_glance) => {}
+            () = sleep_until(self.next_glance), if self.target.entry.is_disk() => {}
             () = self.touch.news() => {}
             () = self.probe.news() => {}
         }
