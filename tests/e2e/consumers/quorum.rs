@@ -181,3 +181,27 @@ fn a_lone_member_is_restarted_only_with_allow_downtime() {
         hosts.managers[0].await_starts(3);
     });
 }
+
+#[test]
+fn a_member_that_has_been_added_and_not_started_holds_even_allowed_downtime_back() {
+    sandbox::isolated(|| {
+        let hosts = Hosts::start(1);
+        hosts
+            .cluster
+            .ctl(0, &["member", "add", "new", "--learner", "--peer-urls=http://127.0.1.9:2380"])
+            .success();
+        await_held_back(&hosts.agent(0, &format!("{LOCKED}allow_downtime = true")), "it has not started");
+        assert_eq!(hosts.starts(), [1]);
+    });
+}
+
+/// This also shows that the other tests could fail.
+#[test]
+fn with_allow_downtime_and_no_lock_two_members_do_go_down_together() {
+    sandbox::isolated(|| {
+        let (hosts, keys) = (Hosts::start(2), "signal = 'TERM'\nallow_downtime = true");
+        let _agents = (hosts.kill_agent_in_mid_restart(keys), hosts.agent(1, keys));
+        hosts.managers[1].await_starts(2);
+        assert!(fs::read_to_string(hosts.cluster.path("overlaps")).unwrap().starts_with("etcd-1 and etcd-0"));
+    });
+}
