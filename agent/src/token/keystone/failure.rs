@@ -11,11 +11,13 @@ const PASSWORD_HINT: &str = "Check the password, the user and the project, and t
                              a change to the credentials, or `hostkeel refresh`, ends the wait";
 
 pub fn unusable(trouble: Option<&remote::Error>) -> Failure {
-    let message = trouble.map_or_else(|| "the credentials have not been read".into(), ToString::to_string);
+    let message = trouble.map_or_else(|| "the credentials' disk does not answer".into(), ToString::to_string);
     match trouble {
-        Some(remote::Error::Absent(_)) => {
-            failure(FailureKind::Absent, message, "Check the path; the file is read as soon as it appears")
-        }
+        Some(remote::Error::Absent(_)) => failure(
+            FailureKind::Absent,
+            message,
+            "Check the paths in the config; a file is read as soon as it appears",
+        ),
         _ => failure(FailureKind::Other, message, "Mend the credentials; `hostkeel validate` checks them"),
     }
 }

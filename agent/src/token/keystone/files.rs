@@ -6,9 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use crate::duration::SECOND;
 use crate::host::changes::{Changes, Subscription};
 use crate::host::unblock;
 use crate::remote::openstack::credentials::{self, Credentials};
@@ -18,10 +17,6 @@ use crate::{config, input, remote};
 const SETTLE: Duration = Duration::from_millis(100);
 const MOST_READS: usize = 5;
 
-/// How long a slow disk may hold up the worker: briefly, once there are credentials to go on with.
-const FIRST_PATIENCE: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = SECOND;
-
 pub struct Files {
     config: config::token::Keystone,
     /// The last that could be used.
@@ -30,7 +25,7 @@ pub struct Files {
     trouble: Option<remote::Error>,
     changes: Changes,
     watched: Option<(Vec<PathBuf>, Subscription)>,
-    /// Lets a hung disk cost one thread, not one for each reading.
+    /// Held while a thread reads, so that a hung disk costs one thread and one delay.
     reading: Arc<Mutex<()>>,
 }
 
@@ -61,8 +56,11 @@ impl Files {
         }
     }
 
-    /// True if there are new credentials.
+    /// True if there are new credentials. Cancel-safe.
     pub async fn reload(&mut self) -> bool {
+        if self.reading.try_lock().is_err() {
+            return false;
+        }
         let mut read = self.read().await;
         let is_first = self.good.is_none() && self.trouble.is_none();
         let present = self.trouble.as_ref().map_or(Ok(self.good.as_ref()), Err);
@@ -80,14 +78,8 @@ impl Files {
     }
 
     async fn read(&mut self) -> Result<Usable, remote::Error> {
-        let (config, reading) = (self.config.clone(), self.reading.clone());
-        let in_turn = async {
-            let turn = reading.lock_owned().await;
-            unblock(move || (read_blocking(&config), turn).0).await
-        };
-        let patience = if self.good.is_some() { PATIENCE } else { FIRST_PATIENCE };
-        let hung = |_| remote::Error::Failed("the disk that holds the credentials does not answer".into());
-        let (read, paths) = timeout(patience, in_turn).await.map_err(hung)?;
+        let (config, turn) = (self.config.clone(), self.reading.clone().lock_owned().await);
+        let (read, paths) = unblock(move || (read_blocking(&config), turn).0).await;
         if self.watched.as_ref().is_none_or(|(watched, _)| *watched != paths) {
             self.watched = Some((paths.clone(), self.changes.watch(paths)));
         }

@@ -137,3 +137,48 @@ fn hash_prefix<const N: usize>(text: &str) -> [u8; N] {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::config::Config;
+
+    fn store_in(dir: &Path) -> Store {
+        Store::new(&Config::parse(&dir.join("c.toml"), "runtime_dir = 'run'\nstate_dir = 'state'").unwrap())
+    }
+
+    #[tokio::test]
+    async fn the_wait_is_shared_even_when_nothing_can_be_written() {
+        let dir = tempfile::tempdir().unwrap();
+        for name in ["run", "state"] {
+            fs::write(dir.path().join(name), "in the way").unwrap();
+        }
+        let lockout =
+            |password| Lockout::new("unwritable", password, &dir.path().join("run"), store_in(dir.path()));
+        lockout("wrong").note_refused().await;
+        for (password, rests) in [("wrong", true), ("other", false)] {
+            let lockout = lockout(password);
+            let _turn = lockout.take_turn().await;
+            assert_eq!(!lockout.wait().is_zero(), rests);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_hung_state_directory_stops_no_login() {
+        let dir = tempfile::tempdir().unwrap();
+        let (store, state) = (store_in(dir.path()), dir.path().join("state"));
+        // Opening a FIFO for writing blocks as a hung disk would.
+        let draft = state.join(format!("hang.{}.tmp", std::process::id()));
+        fs::create_dir(&state).unwrap();
+        nix::unistd::mkfifo(&draft, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        store.save("hang", &0).await.unwrap();
+        let is_hung = store.load::<u8>("other").await.is_err();
+
+        let lockout = Lockout::new("hung", "right", &dir.path().join("run"), store);
+        let turn = lockout.take_turn().await;
+        drop(File::options().read(true).write(true).open(&draft));
+        assert!(is_hung && turn.among_processes.is_some() && lockout.wait().is_zero());
+    }
+}

@@ -30,7 +30,7 @@ pub fn judge(trouble: Option<&remote::Error>, cloud: &Cloud, now: Timestamp) -> 
             "Make a new one and put it in the credentials file; it is picked up at once",
         ));
     }
-    let hint = "Name the cloud's CA as `ca`, and remove `verify: false` or `insecure` from the credentials";
+    let hint = "Name the cloud's CA as `ca` in the token's section, which turns the check back on";
     cloud.tls.insecure.then(|| Verdict::new(Reason::Insecure, INSECURE, hint))
 }
 

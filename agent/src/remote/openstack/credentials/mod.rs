@@ -11,7 +11,7 @@ mod settings;
 mod source;
 #[cfg(test)]
 mod tests;
-mod yaml;
+pub mod yaml;
 
 use std::path::PathBuf;
 
@@ -91,5 +91,5 @@ pub fn load_noting_files(
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    source::Source { config, environment: &environment, files }.load()
+    source::load(config, &environment, files)
 }

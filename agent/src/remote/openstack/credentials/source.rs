@@ -14,11 +14,16 @@ use crate::{config, input};
 /// Where openstacksdk and gophercloud look last, and the one place that suits a daemon.
 const SYSTEM_CLOUDS: &str = "/etc/openstack/clouds.yaml";
 
-pub struct Source<'a> {
-    pub config: &'a config::token::Keystone,
-    pub environment: &'a BTreeMap<String, String>,
+/// What a web page or a word processor leaves in pasted text, and the eye does not notice.
+const LOOKALIKES: [char; 6] = ['\u{a0}', '\u{200b}', '“', '”', '‘', '’'];
+
+struct Source<'a> {
+    config: &'a config::token::Keystone,
+    environment: &'a BTreeMap<String, String>,
     /// Each path that was looked at.
-    pub files: &'a mut Vec<PathBuf>,
+    files: &'a mut Vec<PathBuf>,
+    /// Where a file holds one of [`LOOKALIKES`].
+    lookalike: Option<String>,
 }
 
 enum Format {
@@ -27,8 +32,23 @@ enum Format {
     Openrc,
 }
 
+pub fn load(
+    config: &config::token::Keystone,
+    environment: &BTreeMap<String, String>,
+    files: &mut Vec<PathBuf>,
+) -> Result<Credentials, Error> {
+    let mut source = Source { config, environment, files, lookalike: None };
+    match (source.credentials(), source.lookalike) {
+        (Err(Error::Failed(cause)), Some(lookalike)) => Err(Error::Failed(format!("{cause}; {lookalike}"))),
+        (read, lookalike) => read.map(|mut credentials| {
+            credentials.doubts.extend(lookalike);
+            credentials
+        }),
+    }
+}
+
 impl Source<'_> {
-    pub fn load(&mut self) -> Result<Credentials, Error> {
+    fn credentials(&mut self) -> Result<Credentials, Error> {
         let config = self.config;
         let (mut settings, origin) = match &config.credentials {
             Some(path) => (self.file(path)?, path.display().to_string()),
@@ -41,6 +61,10 @@ impl Source<'_> {
             if let Some(value) = value {
                 settings.set(name, value);
             }
+        }
+        if ca.is_some() {
+            settings.set("verify", "true");
+            settings.set("insecure", "false");
         }
         let secret = config.password_file.as_deref().map(|path| self.secret(path)).transpose()?;
         let mut credentials = resolve::credentials(&settings, secret.as_deref()).map_err(within(&origin))?;
@@ -56,6 +80,10 @@ impl Source<'_> {
         let variables = self.environment.iter().map(|(name, value)| (name.as_str(), value.as_str().into()));
         let settings = Settings::from_variables(variables, &std::env::current_dir().unwrap_or_default());
         let names_cloud = self.config.cloud.is_some() || settings.get("cloud").is_some();
+        // The unit may have variables that the shell which runs `validate` lacks.
+        if !names_cloud && settings.values().next().is_none() {
+            return Err(Error::Absent("there is no `credentials` key, and no OS_* variable is set".into()));
+        }
         self.with_clouds(names_cloud && settings.get("auth_url").is_none(), settings)
     }
 
@@ -134,7 +162,13 @@ impl Source<'_> {
 
     fn read(&mut self, path: &Path) -> Result<String, Error> {
         self.files.push(path.into());
-        Ok(input::read_text(path)?)
+        let text = input::read_text(path)?;
+        let is_odd = |line: &str| line.split('#').next().is_some_and(|code| code.contains(LOOKALIKES));
+        if let Some(at) = text.lines().position(is_odd) {
+            let what = "holds a non-breaking or zero-width space, or a curly quote";
+            self.lookalike.get_or_insert(format!("{}: line {} {what}", path.display(), at + 1));
+        }
+        Ok(text)
     }
 }
 

@@ -63,7 +63,9 @@ pub async fn is_alive(cloud: &Cloud, token: &SecretString) -> Option<bool> {
         .header("X-Subject-Token", secret_header("", token).ok()?)
         // Without it, Keystone calls a token dead whose application credential has access rules.
         .header("OpenStack-Identity-Access-Rules", "1.0");
-    match client.send(request).await.ok()?.status {
+    let status = client.send(request).await.inspect_err(|error| tracing::debug!("{error}")).ok()?.status;
+    tracing::debug!("Keystone answers {status} about the token");
+    match status {
         200 | 204 => Some(true),
         401 | 404 => Some(false),
         _ => None,
@@ -73,7 +75,11 @@ pub async fn is_alive(cloud: &Cloud, token: &SecretString) -> Option<bool> {
 fn refusal(reply: &Reply, credentials: &Credentials) -> LoginError {
     let body: Value = reply.json().unwrap_or_default();
     let message = body["error"]["message"].as_str().unwrap_or_default();
-    let error = reply.error(quote(message, &[credentials.secret.expose()]));
+    // An echo may escape the secret's punctuation in any way, so each stretch between is hidden too.
+    let secret = credentials.secret.expose();
+    let stretches = secret.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    let hidden: Vec<_> = [secret].into_iter().chain(stretches.filter(|part| part.len() > 3)).collect();
+    let error = reply.error(quote(message, &hidden));
     let is_password = matches!(credentials.method, Method::Password { .. });
     match reply.status {
         401 if reply.header("Openstack-Auth-Receipt").is_some() => LoginError::NeedsSecondFactor,

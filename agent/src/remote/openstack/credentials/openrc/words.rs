@@ -88,7 +88,7 @@ impl<'a> Script<'a> {
     }
 
     fn word(&mut self) -> Result<Word, String> {
-        let mut word = Word { assigns: self.assigned_name(), ..Word::default() };
+        let mut word = self.assignment().unwrap_or_default();
         if self.rest.starts_with("~/") {
             self.eat("~");
             word.parts.push(variable("HOME", "?", Vec::new()));
@@ -106,7 +106,8 @@ impl<'a> Script<'a> {
         Ok(word)
     }
 
-    fn assigned_name(&mut self) -> Option<String> {
+    /// Reads the `NAME=` or `NAME+=` that a word may start with.
+    fn assignment(&mut self) -> Option<Word> {
         let (name, rest) = self.rest.split_at(self.rest.find(|c| !is_name_char(c))?);
         // `OS_NAME = value` is an error to bash, and means one thing only in a .env file.
         let spaced = || {
@@ -114,9 +115,12 @@ impl<'a> Script<'a> {
                 .strip_prefix('=')
                 .filter(|_| without_os_prefix(name).is_some())
         };
-        let value = rest.strip_prefix('=').or_else(|| Some(spaced()?.trim_start_matches([' ', '\t'])));
+        let appended = rest.strip_prefix("+=");
+        let value =
+            rest.strip_prefix('=').or(appended).or_else(|| Some(spaced()?.trim_start_matches([' ', '\t'])));
         self.rest = value.filter(|_| name.starts_with(|c: char| is_name_char(c) && !c.is_ascii_digit()))?;
-        Some(name.into())
+        let parts = Vec::from_iter(appended.map(|_| variable(name, "-", Vec::new())));
+        Some(Word { assigns: Some(name.into()), parts, ..Word::default() })
     }
 
     /// Reads up to one of `ends`, or to the end of the script.

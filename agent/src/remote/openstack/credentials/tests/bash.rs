@@ -61,6 +61,7 @@ fn control_flow_agrees_with_bash() {
     for lines in [
         "A=1 OS_PASSWORD=x$A; export OS_PASSWORD",
         "export A=1 OS_PASSWORD=x$A",
+        "A+=a; OS_PASSWORD+=$A",
         "unset -v A OS_PASSWORD; : ${OS_PASSWORD:=x}",
         "if [ -z \"$OS_PASSWORD\" ]; then unset OS_PASSWORD; fi",
         "if [ -n \"$NONE\" ]\nthen OS_PASSWORD=a\nelif test \"$GIVEN\" = 'a  b'; then OS_PASSWORD=b\nelse OS_PASSWORD=c\nfi",

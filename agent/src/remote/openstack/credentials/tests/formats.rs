@@ -126,3 +126,12 @@ fn a_secret_is_read_as_its_own_program_reads_it_and_a_doubt_gives_the_line() {
         Node::new(format!("{gcfg}{typed}")).assert_refused("line 4");
     }
 }
+
+#[test]
+fn a_lookalike_in_pasted_text_is_pointed_out() {
+    let remark = "holds a non-breaking or zero-width space, or a curly quote";
+    Node::new(YAML.replace("username: ", "username:\u{a0}")).assert_refused(&format!("line 5 {remark}"));
+    let read = Node::new(OPENRC.replace("=u", "=“u”")).load();
+    assert!(read.doubts[0].ends_with(&format!("line 2 {remark}")), "{:?}", read.doubts);
+    assert_eq!(Node::new(format!("{OPENRC}# It’s fine")).load(), clean());
+}

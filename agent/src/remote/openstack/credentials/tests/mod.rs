@@ -8,7 +8,6 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use super::source::Source;
 use super::{Credentials, Domain, Method, Named, Scope};
 use crate::config;
 use crate::remote::Error;
@@ -39,7 +38,7 @@ impl Node {
     }
 
     fn try_load(&self) -> Result<Credentials, Error> {
-        Source { config: &self.config, environment: &self.environment, files: &mut Vec::new() }.load()
+        super::source::load(&self.config, &self.environment, &mut Vec::new())
     }
 
     #[track_caller]
