@@ -3,11 +3,14 @@
 use std::path::Path;
 
 use super::{Exit, Outcome, output};
-use crate::config::token::Issuer;
-use crate::config::{Config, Section};
+use crate::config::backup::{Backup, Location};
+use crate::config::cloud_routes::{CloudRoutes, Place};
+use crate::config::reach::Reach;
+use crate::config::token::{Issuer, Token};
+use crate::config::{Config, Section, Tls};
 use crate::health::printable;
 use crate::token::{endpoint, keystone};
-use crate::{daemon, remote};
+use crate::{daemon, remote, watch};
 
 pub fn run(path: &Path) -> Outcome {
     let config = Config::load(path)?;
@@ -39,11 +42,16 @@ pub fn run(path: &Path) -> Outcome {
 
 /// Gives warnings.
 fn check_files(section: &Section) -> Result<Vec<String>, remote::Error> {
-    match section {
-        Section::Token(token) => match &token.issuer {
-            Issuer::Keystone(config) => keystone::validate(config),
-            Issuer::Azure(_) => Ok(Vec::new()),
-        },
-        _ => Ok(Vec::new()),
-    }
+    let tls = match section {
+        Section::Token(Token { issuer: Issuer::Keystone(config), .. }) => return keystone::validate(config),
+        Section::Etcd(etcd) => return watch::etcd::validate(etcd).map(|()| Vec::new()),
+        Section::Reach(Reach { tls, .. })
+        | Section::Backup(Backup { location: Location::Blob { tls, .. }, .. }) => tls.clone(),
+        Section::Backup(Backup { location: Location::Swift { ca, .. }, .. }) => {
+            Tls { ca: ca.clone(), ..Tls::default() }
+        }
+        Section::CloudRoutes(CloudRoutes { place: Place::Azure(table), .. }) => table.tls.clone(),
+        _ => Tls::default(),
+    };
+    remote::tls::load(&tls).map(|_| Vec::new())
 }

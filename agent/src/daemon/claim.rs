@@ -5,19 +5,13 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
-
 use crate::config::Config;
+use crate::host::disk::paths::is_in_memory;
 use crate::host::store::{make_private_dir, private_dir};
-
-const RAMFS_MAGIC: FsType = FsType(0x8584_58f6);
 
 /// Refuses a runtime_dir that would put tokens on a disk.
 pub fn check_medium(config: &Config) -> Result<(), String> {
-    let medium = config.runtime_dir.ancestors().find_map(|dir| statfs(dir).ok());
-    if config.allow_disk
-        || medium.is_some_and(|medium| [TMPFS_MAGIC, RAMFS_MAGIC].contains(&medium.filesystem_type()))
-    {
+    if config.allow_disk || is_in_memory(&config.runtime_dir) {
         return Ok(());
     }
     Err(format!(

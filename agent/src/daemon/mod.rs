@@ -74,7 +74,7 @@ pub async fn run(config_path: &Path, config: Config) -> Result<(), String> {
         _ = work => {}
         lost = daemon.serve_control(claim, listener) => lost?,
     }
-    systemd::notify(&[NotifyState::Stopping]);
+    let _ = timeout(SECOND, systemd::notify(&[NotifyState::Stopping])).await;
     tracing::info!("stopping; the published files stay");
     Ok(())
 }
@@ -124,10 +124,10 @@ impl Daemon {
         let _ = timeout(READY_WITHIN, first_attempts).await;
         let mut was_refused = false;
         loop {
-            systemd::notify(&[NotifyState::Ready]);
+            systemd::notify(&[NotifyState::Ready]).await;
             hangups.recv().await;
             let since = NotifyState::monotonic_usec_now();
-            systemd::notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>());
+            systemd::notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>()).await;
             let loaded = load_again(path, first).await;
             let verdict = loaded.as_ref().err().map(|why| {
                 Verdict::new(

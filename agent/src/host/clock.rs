@@ -2,13 +2,15 @@
 
 use std::io;
 use std::ops::{Add, Sub};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use nix::sys::time::TimeSpec;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 /// A moment, as the time since boot. It counts through a suspend, and means the same to every
@@ -48,20 +50,14 @@ impl Sub for Uptime {
 
 /// Tells this boot from others. A stored [`Uptime`] means nothing without it.
 pub fn boot_id() -> String {
-    let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
-    id.unwrap_or_default().trim().to_owned()
+    static ID: OnceLock<String> = OnceLock::new();
+    let read =
+        || std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().into();
+    ID.get_or_init(read).clone()
 }
 
 /// Tells when the wall clock is set, which the kernel also does on resume.
-pub struct ClockSteps(AsyncFd<Timer>);
-
-struct Timer(TimerFd);
-
-impl AsRawFd for Timer {
-    fn as_raw_fd(&self) -> RawFd {
-        self.0.as_fd().as_raw_fd()
-    }
-}
+pub struct ClockSteps(AsyncFd<OwnedFd>);
 
 impl ClockSteps {
     pub fn new() -> io::Result<Self> {
@@ -70,15 +66,15 @@ impl ClockSteps {
         let never = Expiration::OneShot(TimeSpec::new(1 << 33, 0));
         timer
             .set(never, TimerSetTimeFlags::TFD_TIMER_ABSTIME | TimerSetTimeFlags::TFD_TIMER_CANCEL_ON_SET)?;
-        Ok(Self(AsyncFd::new(Timer(timer))?))
+        super::register(timer.as_fd().try_clone_to_owned()?, Interest::READABLE).map(Self)
     }
 
     pub async fn next(&self) -> io::Result<()> {
         // Reads by itself, since `TimerFd::wait` hides the error that tells of the step.
-        let read = |timer: &Timer| match nix::unistd::read(&timer.0, &mut [0; 8]) {
+        let read = |timer: &OwnedFd| match nix::unistd::read(timer, &mut [0; 8]) {
             Ok(_) | Err(nix::Error::ECANCELED) => Ok(()),
             Err(error) => Err(error.into()),
         };
-        self.0.async_io(tokio::io::Interest::READABLE, read).await
+        self.0.async_io(Interest::READABLE, read).await
     }
 }

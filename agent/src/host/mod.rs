@@ -9,6 +9,18 @@ pub mod node;
 pub mod process;
 pub mod store;
 
+use std::os::fd::OwnedFd;
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// Lets the runtime wait for a descriptor.
+#[allow(unsafe_code)]
+fn register(descriptor: OwnedFd, interest: Interest) -> std::io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: the descriptor is owned, so it stays open and the same for as long as it is registered.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, interest) }?)
+}
+
 /// Runs file I/O on another thread, so that a slow disk cannot hold up a token.
 pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {

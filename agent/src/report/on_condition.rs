@@ -13,6 +13,9 @@ use crate::host::store::Store;
 /// Beyond this many waiting changes, only each subject's latest is kept.
 const LONGEST_QUEUE: usize = 10_000;
 
+/// The stored list of the subjects whose fault the hook has heard of.
+const OPEN_FAULTS: &str = "open-faults";
+
 #[derive(Default)]
 pub struct OnCondition {
     enabled: Cell<bool>,
@@ -54,7 +57,9 @@ impl OnCondition {
     /// Never returns.
     pub async fn deliver(&self, on_condition: &Hook, store: &Store, trouble: Trouble) {
         // The faults that the hook knows of. To it, everything else is ok.
-        let mut told = BTreeMap::new();
+        // What it last heard before a restart is not known, only that a recovery is owed.
+        let open: Vec<Subject> = store.load(OPEN_FAULTS).await.ok().flatten().unwrap_or_default();
+        let mut told: BTreeMap<_, _> = open.into_iter().map(|subject| (subject, Reason::Pending)).collect();
         loop {
             while self.queue.borrow().is_empty() {
                 self.queued.notified().await;
@@ -71,6 +76,9 @@ impl OnCondition {
             };
             if before.unwrap_or(Reason::Ok) == reason {
                 continue;
+            }
+            if let Err(error) = store.save(OPEN_FAULTS, &told.keys().collect::<Vec<_>>()).await {
+                tracing::debug!("{error}");
             }
             let variables = [
                 ("HOSTKEEL_SUBJECT", subject.to_string()),

@@ -1,6 +1,5 @@
 //! Readiness, the status line and the watchdog.
 
-use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
@@ -9,31 +8,30 @@ use tokio::time::sleep;
 
 use crate::duration::SECOND;
 use crate::health::{Board, Condition, State};
+use crate::host::unblock;
 use crate::token::Tokens;
 
-/// Does nothing outside systemd.
-pub fn notify(states: &[NotifyState]) {
-    let socket = std::env::var("NOTIFY_SOCKET").unwrap_or_default();
-    let sent = match socket.strip_prefix('@') {
-        Some(name) => notify_abstract(name, states),
-        None => sd_notify::notify(states),
+/// Does nothing outside systemd. The send blocks while systemd is not reading, so it has a thread.
+pub async fn notify(states: &[NotifyState<'_>]) {
+    let Ok(socket) = std::env::var("NOTIFY_SOCKET") else { return };
+    let text = states.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    let send = move || match socket.strip_prefix('@') {
+        // sd-notify knows no abstract sockets, which systemd uses in containers.
+        Some(name) => UnixDatagram::unbound()?
+            .send_to_addr(text.as_bytes(), &SocketAddr::from_abstract_name(name)?)
+            .map(drop),
+        None => sd_notify::notify(&[NotifyState::Custom(&text)]),
     };
-    if let Err(error) = sent {
+    if let Err(error) = unblock(send).await {
         tracing::debug!("cannot notify systemd: {error}");
     }
-}
-
-/// sd-notify knows no abstract sockets, which systemd uses in containers.
-fn notify_abstract(name: &str, states: &[NotifyState]) -> io::Result<()> {
-    let text: String = states.iter().map(|state| format!("{state}\n")).collect();
-    UnixDatagram::unbound()?.send_to_addr(text.as_bytes(), &SocketAddr::from_abstract_name(name)?).map(drop)
 }
 
 pub async fn feed_watchdog(tokens: &Tokens) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return };
     loop {
         if tokens.make_progress() {
-            notify(&[NotifyState::Watchdog]);
+            notify(&[NotifyState::Watchdog]).await;
         }
         sleep(limit / 3).await;
     }
@@ -44,7 +42,7 @@ pub async fn keep_status_line(board: &Board) {
     loop {
         let line = status_line(&board.conditions());
         if line != shown {
-            notify(&[NotifyState::Status(&line)]);
+            notify(&[NotifyState::Status(&line)]).await;
             shown = line;
         }
         sleep(SECOND / 10).await;

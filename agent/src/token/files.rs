@@ -15,12 +15,14 @@ use crate::{input, publish};
 /// What a restart adopts. It is kept apart from the published files, which their owner can edit.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Record {
-    boot_id: String,
+    pub boot_id: String,
     /// See [`super::issuer::Issuer::identity`].
     pub identity: Option<String>,
     /// Of an Azure token.
     pub resource: Option<String>,
     pub token: Token,
+    /// Whether `on_change` has yet to run, or to succeed, for this token.
+    pub hook_owed: bool,
 }
 
 pub struct Files {
@@ -84,19 +86,8 @@ impl Files {
         result
     }
 
-    pub(super) fn remember(
-        &self,
-        config: &config::Token,
-        identity: Option<String>,
-        token: &Token,
-    ) -> io::Result<()> {
-        let record = Record {
-            boot_id: boot_id(),
-            identity,
-            resource: resource(config).map(String::from),
-            token: token.clone(),
-        };
-        let (path, bytes) = (self.record_path(), store::encode(&record)?);
+    pub(super) fn remember(&self, record: &Record) -> io::Result<()> {
+        let (path, bytes) = (self.record_path(), store::encode(record)?);
         if input::read(&path, input::FILE_LIMIT).is_ok_and(|old| old == bytes) {
             return Ok(());
         }
@@ -129,11 +120,15 @@ impl Files {
                 (published, is_live)
             }
         };
-        if is_live { Ok(published) } else { Err("the last one has expired or was revoked".into()) }
+        if is_live {
+            Ok(published)
+        } else {
+            Err("the last one has expired, was revoked, or is for another config".into())
+        }
     }
 }
 
-fn resource(config: &config::Token) -> Option<&str> {
+pub(super) fn resource(config: &config::Token) -> Option<&str> {
     match &config.issuer {
         Issuer::Azure(azure) => Some(&azure.resource),
         Issuer::Keystone(_) => None,

@@ -6,14 +6,15 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use super::Files;
+use super::Token;
+use super::files::{self, Files, Record};
 use super::judge::{Seen, judge};
 use crate::act::{hook, pause};
 use crate::config::token::{self as config, Format};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter};
 use crate::host::changes::Changes;
-use crate::host::clock::Uptime;
+use crate::host::clock::{Uptime, boot_id};
 use crate::host::store::Store;
 
 pub(super) struct Keeper {
@@ -22,7 +23,7 @@ pub(super) struct Keeper {
     pub seen: RefCell<Seen>,
     /// Whose token it is, for the record.
     pub identity: RefCell<Option<String>>,
-    /// Set for a new token, until it is published.
+    /// Set for a new token, until the hook starts.
     pub hook_owed: Cell<bool>,
     pub reporter: Reporter,
     /// False in `check`.
@@ -75,16 +76,33 @@ impl Keeper {
         let mut seen = self.seen.borrow_mut();
         seen.publish_error =
             self.files.publish(&self.config, seen.token.as_deref()).err().map(|error| error.to_string());
-        // Without the record a restart merely asks the issuer again.
-        if let Some(Err(error)) = seen
-            .token
-            .as_ref()
-            .map(|token| self.files.remember(&self.config, self.identity.borrow().clone(), token))
-        {
-            tracing::debug!("{error}");
+        if let Some(token) = &seen.token {
+            self.remember(&Record {
+                boot_id: boot_id(),
+                identity: self.identity.borrow().clone(),
+                resource: files::resource(&self.config).map(String::from),
+                token: Token::clone(token),
+                hook_owed: self.config.on_change.is_some()
+                    && (self.hook_owed.get() || seen.hook_error.is_some()),
+            });
         }
-        if seen.publish_error.is_none() && self.hook_owed.take() {
+        if seen.publish_error.is_none() && self.hook_owed.get() {
             self.hook_due.notify_one();
+        }
+    }
+
+    /// Marks a token from another config as dead.
+    pub fn disown(&self, mut record: Record) {
+        if self.publishes {
+            record.token.deadline = record.token.deadline.min(Uptime::now());
+            self.remember(&record);
+        }
+    }
+
+    fn remember(&self, record: &Record) {
+        // Without the record a restart merely asks the issuer again.
+        if let Err(error) = self.files.remember(record) {
+            tracing::debug!("{error}");
         }
     }
 
@@ -117,7 +135,10 @@ impl Keeper {
             self.hook_due.notified().await;
             pause::wait_out(store).await;
             // One run serves every token that came meanwhile.
-            let _ = futures_util::FutureExt::now_or_never(self.hook_due.notified());
+            if self.seen.borrow().publish_error.is_some() || !self.hook_owed.take() {
+                continue;
+            }
+            self.update();
             let outcome = hook::run(on_change, &variables).await;
             self.seen.borrow_mut().hook_error = outcome.err();
             self.update();

@@ -20,7 +20,7 @@ use crate::host::clock::Uptime;
 const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 /// A request is bounded by itself; this also covers the queue before it, and a hung disk.
-const LONGEST_CALL: Duration = Duration::from_secs(120);
+const LONGEST_CALL: Duration = Duration::from_secs(90);
 
 /// A worker that takes longer than this over one round is stuck.
 pub(super) const LONGEST_ROUND: Duration = Duration::from_secs(300);
@@ -30,7 +30,7 @@ pub(super) struct Worker<'a, I> {
     keeper: &'a Keeper,
     slot: Rc<Slot>,
     schedule: Schedule,
-    verified_at: Uptime,
+    verified_at: Option<Uptime>,
     /// Tokens in a row that the issuer disowned at their first check.
     early_deaths: u32,
 }
@@ -39,7 +39,7 @@ impl<'a, I: Issuer> Worker<'a, I> {
     pub fn new(issuer: I, keeper: &'a Keeper, slot: Rc<Slot>) -> Self {
         slot.held.send_replace(Held::default());
         let schedule = Schedule::new(fastrand::Rng::new());
-        Self { issuer, keeper, slot, schedule, verified_at: Uptime::default(), early_deaths: 0 }
+        Self { issuer, keeper, slot, schedule, verified_at: None, early_deaths: 0 }
     }
 
     pub async fn run(mut self, mut clock_steps: watch::Receiver<()>) {
@@ -50,7 +50,10 @@ impl<'a, I: Issuer> Worker<'a, I> {
             if self.verify_due().is_some_and(|due| due <= Uptime::now()) {
                 self.verify().await;
             }
-            self.serve().await;
+            // A replacement that is honoured shows that its forerunner was really revoked.
+            if self.serve().await && self.early_deaths > 0 && self.is_alive().await == Some(true) {
+                self.early_deaths = 0;
+            }
 
             let next = self.verify_due().map_or(self.schedule.due, |due| due.min(self.schedule.due));
             tokio::select! {
@@ -80,23 +83,29 @@ impl<'a, I: Issuer> Worker<'a, I> {
         let fits = |record: &Record| {
             if identity.is_some() { record.identity == identity } else { record.token.cloud.is_some() }
         };
-        let Some(Record { identity, token, .. }) = self.keeper.files.record().filter(fits) else { return };
+        let Some(record) = self.keeper.files.record() else { return };
+        if !fits(&record) {
+            // Its files stay for those who read them, but no command may hand it out as ours.
+            return self.keeper.disown(record);
+        }
+        let Record { identity, token, hook_owed, .. } = record;
         let (life, last_seen) = (token.first_seen..token.deadline, token.last_seen);
         self.keeper.identity.replace(identity);
+        self.keeper.hook_owed.set(hook_owed);
         self.keeper.seen.borrow_mut().token = Some(Rc::new(token));
         if Uptime::now() >= life.end {
             return;
         }
         if self.keeper.publishes {
             self.schedule.succeeded(life, last_seen);
+            self.share(false);
         } else {
             self.schedule.due = life.end;
         }
-        self.share(false);
     }
 
-    /// Fetches if that is due or asked for, and tells everyone.
-    async fn serve(&mut self) {
+    /// Fetches if that is due or asked for, and tells everyone. True for a new token.
+    async fn serve(&mut self) -> bool {
         let requests = self.slot.requests.take();
         let insist = requests.iter().any(|request| request.insist);
         if !requests.is_empty() {
@@ -104,7 +113,7 @@ impl<'a, I: Issuer> Worker<'a, I> {
         }
         let is_due = insist || self.schedule.due <= Uptime::now();
         let changed = if is_due { self.fetch(insist).await } else { None };
-        if insist && self.keeper.seen.borrow().hook_error.is_some() {
+        if changed == Some(true) || insist && self.keeper.seen.borrow().hook_error.is_some() {
             self.keeper.hook_owed.set(true);
         }
         self.share(changed.is_some());
@@ -114,6 +123,7 @@ impl<'a, I: Issuer> Worker<'a, I> {
         for request in requests {
             let _ = request.reply.send(problem.cloned().map_or(Ok(changed == Some(true)), Err));
         }
+        changed == Some(true)
     }
 
     /// Whether the token changed; `None` if the attempt failed.
@@ -139,8 +149,7 @@ impl<'a, I: Issuer> Worker<'a, I> {
                 let changed = held.is_none_or(|held| !held.is_same(&token));
                 tracing::debug!(changed, "got a token that has {} left", human(token.deadline - now));
                 self.schedule.succeeded(token.first_seen..token.deadline, now);
-                self.verified_at = now;
-                self.keeper.hook_owed.update(|owed| owed || changed);
+                self.verified_at = Some(now);
                 self.keeper.identity.replace(self.issuer.identity());
                 (seen.token, seen.failure) = (Some(Rc::new(token)), None);
                 Some(changed)
@@ -175,21 +184,30 @@ impl<'a, I: Issuer> Worker<'a, I> {
     fn verify_due(&self) -> Option<Uptime> {
         let every = self.issuer.verify_every()?;
         let gap = (every * (1 << self.early_deaths.saturating_sub(1).min(16))).min(every.max(HOUR));
-        self.token().filter(|token| token.is_live(Uptime::now())).map(|_| self.verified_at + gap)
+        self.token()
+            .filter(|token| token.is_live(Uptime::now()))
+            .map(|_| self.verified_at.map_or(Uptime::default(), |at| at + gap))
+    }
+
+    async fn is_alive(&mut self) -> Option<bool> {
+        let token = self.token()?;
+        timeout(LONGEST_CALL, self.issuer.is_alive(&token)).await.ok()?
     }
 
     async fn verify(&mut self) {
         let Some(token) = self.token() else { return };
-        let is_alive = timeout(LONGEST_CALL, self.issuer.is_alive(&token)).await.ok().flatten();
-        self.verified_at = Uptime::now();
+        let is_alive = self.is_alive().await;
+        let now = Uptime::now();
+        self.verified_at = Some(now);
         match is_alive {
             Some(true) => self.early_deaths = 0,
             Some(false) => {
                 tracing::info!("{}: the issuer no longer honours the token", self.keeper.reporter.subject());
                 self.early_deaths += 1;
                 self.keeper.seen.borrow_mut().token =
-                    Some(Rc::new(Token { deadline: self.verified_at, ..Token::clone(&token) }));
+                    Some(Rc::new(Token { deadline: now, ..Token::clone(&token) }));
                 self.schedule.hasten();
+                self.share(false);
             }
             None => {}
         }

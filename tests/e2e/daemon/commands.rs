@@ -126,6 +126,22 @@ fn what_is_no_config_is_refused_by_every_command() {
 }
 
 #[test]
+fn validate_warns_of_an_absent_certificate_and_refuses_a_broken_one() {
+    let token = "[token.t]\nissuer = 'azure'\nresource = 'r'\n";
+    for section in [
+        "[reach.r]\nurl = 'https://127.0.0.1/'",
+        "[etcd.e]\nurl = 'https://127.0.0.1/'",
+        "[backup.b]\nurl = 'https://127.0.0.1/account/container/'\ntoken = 't'",
+    ] {
+        let agent = Agent::new(&format!("{token}{section}\nca = 'ca.crt'"));
+        let absent = agent.cli(&["validate"]);
+        assert!(absent.code == 0 && absent.stderr.contains("ca.crt"), "{section}: {absent:?}");
+        agent.write("ca.crt", "junk");
+        assert_eq!(agent.cli(&["validate"]).code, 2, "{section}");
+    }
+}
+
+#[test]
 fn a_silent_or_endless_client_does_not_hold_up_the_control_socket() {
     isolated(|| {
         let agent = Agent::running("");

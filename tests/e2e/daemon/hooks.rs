@@ -54,6 +54,27 @@ fn on_change_runs_for_each_new_token_and_for_nothing_else() {
 }
 
 #[test]
+fn an_on_change_that_failed_or_was_held_back_is_not_forgotten() {
+    isolated(|| {
+        let imds = Imds::fresh(3600);
+        let mut agent =
+            with_recorder(&(imds.section("t") + "on_change = ['false']"), "$(cat $HOSTKEEL_TOKEN_FILE)");
+        agent.start();
+        agent.await_reason("token:t", "HookFailed");
+        let first = agent.token("t");
+        agent.reload(&(imds.section("t") + "on_change = ['./hook']"));
+        await_calls(&agent, &[&first]);
+
+        agent.cli(&["pause"]).success();
+        agent.cli(&["refresh", "t"]).success();
+        agent.stop();
+        agent.start();
+        agent.cli(&["resume"]).success();
+        await_calls(&agent, &[&first, &agent.next_token("t", &first)]);
+    });
+}
+
+#[test]
 fn a_hook_that_overruns_is_ended_with_all_that_it_started() {
     isolated(|| {
         let imds = Imds::fresh(3600);
@@ -96,6 +117,11 @@ fn on_condition_hears_each_change_and_a_pause_holds_it_back_across_a_restart() {
         await_calls(&agent, &[failing, ok]);
         agent.cli(&["resume"]).success();
         await_calls(&agent, &[failing, ok, failing]);
+
+        agent.stop();
+        imds.set_fault(None);
+        agent.start();
+        await_calls(&agent, &[failing, ok, failing, ok]);
     });
 }
 

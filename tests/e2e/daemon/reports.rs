@@ -46,6 +46,20 @@ fn systemd_hears_ready_despite_a_hung_issuer_and_then_each_step() {
 }
 
 #[test]
+fn a_systemd_that_does_not_read_holds_up_no_token() {
+    isolated(|| {
+        let imds = Imds::fresh(5);
+        let mut agent = Agent::new(&imds.section("t"));
+        let _unread = UnixDatagram::bind(agent.path("notify")).unwrap();
+        agent.set_env("NOTIFY_SOCKET", agent.path("notify").to_str().unwrap());
+        agent.set_env("WATCHDOG_USEC", "3000");
+        agent.start();
+        agent.next_token("t", &agent.next_token("t", &agent.token("t")));
+        agent.stop();
+    });
+}
+
+#[test]
 fn the_journal_gets_one_entry_for_each_change() {
     isolated(|| {
         shell("mount -t tmpfs tmpfs /run && mkdir -p /run/systemd/journal");

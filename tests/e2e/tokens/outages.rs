@@ -48,7 +48,11 @@ fn a_token_is_adopted_only_for_the_same_config_and_not_from_edited_files() {
 
         agent.stop();
         agent.configure(&imds.section_for("t", "https://management.azure.com/"));
+        imds.set_fault(Some(imds::error(400, "Identity not found")));
         agent.start();
+        agent.await_reason("token:t", "Rejected");
+        assert_eq!((agent.cli(&["token", "t"]).code, agent.token("t")), (1, token.clone()));
+        imds.set_fault(None);
         assert_eq!(
             imds::claims(&agent.next_token("t", &token)).unwrap()["aud"],
             "https://management.azure.com/"
