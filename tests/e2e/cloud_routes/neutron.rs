@@ -1,6 +1,7 @@
 //! Against real Neutron. It answers one request at a time, so these tests have the rig to themselves.
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::process::shell;
 use hostkeel_tests::sandbox;
 use serde_json::{Value, json};
 
@@ -86,6 +87,10 @@ fn a_deleted_port_makes_its_route_stale_and_the_prune_takes_only_that() {
         assert_eq!(cluster.routes(), kept);
         // The prune makes the daemon look again.
         agent.await_reason(PODS, "Ok");
+
+        let clouds = agent.path("clouds.yaml");
+        shell(&format!("OS_CLIENT_CONFIG_FILE={} OS_CLOUD=test {undo} {}", clouds.display(), cluster.router));
+        assert!(cluster.routes().contains(&["100.96.5.0/24", "10.0.0.10"].map(String::from)));
     });
 }
 

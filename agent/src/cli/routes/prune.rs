@@ -60,15 +60,16 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
 }
 
 async fn delete(table: &Table, section: &str, doomed: &[&Route]) -> Result<(), Failure> {
+    let subject = format!("cloud_routes:{section}");
     for route in doomed {
         // Said first, so that the way back is on record even if this is interrupted.
         let (what, undo) = (format!("deleting {route}"), format!("to undo: {}", table.undo(route)));
         say(&what)?;
         say(&format!("  {undo}"))?;
-        tracing::warn!(SUBJECT = %format_args!("cloud_routes:{section}"), "{}", printable(&format!("{what}; {undo}")));
+        tracing::warn!(subject, "{}", printable(&format!("{what}; {undo}")));
         if let Err(error) = table.delete(route).await {
             let message = format!("cannot delete {route}: {}", explain(table, &error));
-            tracing::warn!("{}", printable(&message));
+            tracing::warn!(subject, "{}", printable(&message));
             return Err(Failure::failed(message));
         }
     }
