@@ -123,7 +123,7 @@ fn a_change_among_fifty_thousand_lost_events_is_not_lost() {
 }
 
 #[test]
-fn a_storm_of_events_costs_at_most_two_reads_a_second() {
+fn a_storm_of_events_costs_at_most_ten_reads_a_second() {
     sandbox::isolated(|| {
         link(0);
         let (mut agent, start) = (Agent::new("watch_host = true"), Instant::now());
@@ -134,6 +134,7 @@ fn a_storm_of_events_costs_at_most_two_reads_a_second() {
             agent.condition(KERNEL).unwrap().message.starts_with("200 routes")
         });
         let reads = agent.log().matches("read the kernel's routes").count() as u128;
-        assert!((1..=1 + start.elapsed().as_millis() / 500).contains(&reads), "{reads}");
+        // The first two seconds of rest are on credit.
+        assert!((1..=22 + start.elapsed().as_millis() / 100).contains(&reads), "{reads}");
     });
 }

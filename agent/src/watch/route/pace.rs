@@ -3,25 +3,30 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::duration::{MINUTE, SECOND, human};
 use crate::host::netlink::neighbour::Neighbour;
 use crate::host::netlink::{Event, Events};
 
-/// Lets a burst of changes finish.
-const SETTLE: Duration = Duration::from_millis(100);
+/// Lets one change finish: it is often several events.
+const SETTLE: Duration = Duration::from_millis(10);
 
-/// After a read comes a rest this many times as long, so that a storm costs about 3% of a core.
+/// A read owes a rest this many times as long, so that a storm costs about 3% of a core.
 const REST_FACTOR: u32 = 30;
-const SHORTEST_REST: Duration = Duration::from_millis(500);
+const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(10);
+
+/// This much rest may be owed before any is taken, so that a lone fault is seen at once.
+const CREDIT: Duration = Duration::from_secs(2);
 
 pub struct Pace {
     events: Option<Events>,
     /// Whether the tables are known not to have changed since they were read.
     unchanged: bool,
+    has_failed: bool,
     heard_of_change: bool,
+    /// When all the rest that is owed will have been had.
     rested_at: Instant,
     read_again_at: Instant,
 }
@@ -29,7 +34,14 @@ pub struct Pace {
 impl Pace {
     pub fn new() -> Self {
         let now = Instant::now();
-        Self { events: None, unchanged: false, heard_of_change: false, rested_at: now, read_again_at: now }
+        Self {
+            events: None,
+            unchanged: false,
+            has_failed: false,
+            heard_of_change: false,
+            rested_at: now,
+            read_again_at: now,
+        }
     }
 
     /// The time, if the tables need reading.
@@ -38,8 +50,10 @@ impl Pace {
         if std::mem::take(&mut self.unchanged) && now < self.read_again_at {
             return Ok(None);
         }
-        // These hold if the read fails.
-        (self.rested_at, self.read_again_at) = (now + LONGEST_REST, now);
+        // This holds if the read fails.
+        self.read_again_at = now + LONGEST_REST;
+        self.rested_at = self.rested_at.max(now) + SHORTEST_REST;
+        self.has_failed = true;
         match &self.events {
             Some(events) => events.discard(),
             None => self.events = Some(Events::subscribe()?),
@@ -50,7 +64,8 @@ impl Pace {
     pub fn end_read(&mut self, started: Instant) {
         let now = Instant::now();
         tracing::debug!("read the kernel's routes in {}", human(now - started));
-        self.rested_at = now + ((now - started) * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST);
+        self.rested_at += ((now - started) * REST_FACTOR).min(LONGEST_REST).saturating_sub(SHORTEST_REST);
+        self.has_failed = false;
         // The kernel announces a lost address before it has flushed the routes, so look once more.
         let follow_up = std::mem::take(&mut self.heard_of_change);
         self.read_again_at = now + if follow_up { 10 * SECOND } else { 5 * MINUTE };
@@ -77,8 +92,9 @@ impl Pace {
         };
         self.heard_of_change |= changed;
         let now = Instant::now();
-        let must_read = changed || now >= self.read_again_at;
-        sleep_until(if must_read { self.rested_at.max(now + SETTLE) } else { now + SETTLE }).await;
+        let must_read = changed || self.has_failed || now >= self.read_again_at;
+        let owed = self.rested_at.saturating_duration_since(now + CREDIT);
+        sleep(if must_read { owed.max(SETTLE) } else { SHORTEST_REST }).await;
         self.unchanged = !must_read;
     }
 }
