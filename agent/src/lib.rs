@@ -8,6 +8,8 @@ mod cli;
 mod config;
 mod daemon;
 mod duration;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod health;
 mod host;
 mod input;

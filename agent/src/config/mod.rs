@@ -55,7 +55,7 @@ const KINDS: [(&str, Parser); 9] = [
     ("file", |table, config| file::parse(table, config).map(Section::File)),
     ("backup", |table, config| backup::parse(table, config).map(Section::Backup)),
     ("etcd", |table, config| etcd::parse(table, config).map(Section::Etcd)),
-    ("consumer", |table, config| consumer::parse(table, config).map(Section::Consumer)),
+    ("consumer", |table, config| consumer::parse(table, config).map(Box::new).map(Section::Consumer)),
 ];
 
 /// Says what is wrong, by file and line.
@@ -90,7 +90,7 @@ pub enum Section {
     File(file::File),
     Backup(backup::Backup),
     Etcd(etcd::Etcd),
-    Consumer(consumer::Consumer),
+    Consumer(Box<consumer::Consumer>),
 }
 
 impl Config {

@@ -75,6 +75,6 @@ pub async fn run(section: Section, context: Rc<Context>, driver: Driver) {
         Section::File(config) => driver.drive(file::FileWatcher::new(config, context)).await,
         Section::Backup(config) => driver.drive(backup::BackupWatcher::new(config, context)).await,
         Section::Etcd(config) => driver.drive(etcd::EtcdWatcher::new(config, context)).await,
-        Section::Consumer(config) => driver.drive(consumer::ConsumerWatcher::new(config, context)).await,
+        Section::Consumer(config) => driver.drive(consumer::ConsumerWatcher::new(*config, context)).await,
     }
 }

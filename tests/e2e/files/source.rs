@@ -34,6 +34,10 @@ fn the_last_good_copy_outlives_a_broken_source_and_a_restart() {
             agent.write("source", broken);
             expect_kept(&agent, words);
         }
+        agent.stop();
+        agent.write("source", "<html>");
+        agent.start();
+        expect_kept(&agent, "holds none");
         fs::remove_file(source).unwrap();
         agent.stop();
         agent.configure(CONFIG);

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufReader};
+use std::os::fd::OwnedFd;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use tokio::time::sleep;
 
 use super::mountinfo::Table;
 use crate::duration::{MINUTE, SECOND};
+use crate::host::register;
 
 /// The rest after each read grows with the table, so that churn costs a bounded share of a core.
 const SHORTEST_REST: Duration = Duration::from_millis(20);
@@ -61,7 +63,7 @@ impl Feed {
 impl Reader {
     fn start() -> Rc<Self> {
         // Opened before the first read, so that no change falls between the two.
-        let events = open().ok().and_then(register);
+        let events = open().and_then(|file| register(file.into(), Interest::PRIORITY)).ok();
         let ((sender, latest), doubted) = (watch::channel(read()), Rc::new(Notify::new()));
         let task = tokio::task::spawn_local(keep_current(events, sender, doubted.clone())).abort_handle();
         Rc::new(Self { latest, doubted, task })
@@ -74,13 +76,7 @@ impl Drop for Reader {
     }
 }
 
-#[allow(unsafe_code)]
-fn register(file: File) -> Option<AsyncFd<File>> {
-    // SAFETY: a `File` owns its descriptor, and keeps it open and the same until it is dropped.
-    unsafe { AsyncFd::register_with_interest(file, Interest::PRIORITY) }.ok()
-}
-
-async fn keep_current(events: Option<AsyncFd<File>>, latest: watch::Sender<Latest>, doubted: Rc<Notify>) {
+async fn keep_current(events: Option<AsyncFd<OwnedFd>>, latest: watch::Sender<Latest>, doubted: Rc<Notify>) {
     loop {
         let mounts = latest.borrow().as_ref().map_or(0, |table| table.entries().len());
         sleep(SHORTEST_REST + REST_PER_MOUNT * mounts as u32).await;

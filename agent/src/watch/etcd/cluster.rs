@@ -81,7 +81,7 @@ impl Display for Cluster {
 }
 
 /// The API server stores an object as protobuf in an envelope, or as JSON.
-fn uid(object: &[u8]) -> Option<String> {
+pub fn uid(object: &[u8]) -> Option<String> {
     let uid = match object.strip_prefix(b"k8s\0") {
         // Unknown.raw, Namespace.metadata, ObjectMeta.uid
         Some(envelope) => str::from_utf8([2, 1, 5].into_iter().try_fold(envelope, field)?).ok()?.to_owned(),

@@ -1,7 +1,7 @@
 //! `[etcd.NAME]`: the health of the local member, and whose data it holds.
 
 mod census;
-mod cluster;
+pub(crate) mod cluster;
 mod judge;
 mod keys;
 

@@ -1,6 +1,6 @@
 //! `[file.NAME]`: keeps each target equal to the last good copy of its source.
 
-mod content;
+pub(crate) mod content;
 mod judge;
 mod source;
 mod target;
@@ -14,7 +14,7 @@ use futures_util::future::{join_all, select_all};
 use jiff::Timestamp;
 use judge::{Seen, judge};
 use source::{STILL, Source, State};
-use target::Target;
+use target::{Kept, Target};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Context, Mode, Watcher};
@@ -70,26 +70,21 @@ impl FileWatcher {
         self.source.good.clone().or_else(|| self.inherited.clone())
     }
 
-    /// Gives the first fault.
-    async fn keep_targets(&mut self) -> Option<Verdict> {
-        loop {
-            let good = self.good();
-            let each =
-                self.targets.iter_mut().map(|target| target.keep(good.clone(), &self.config, &self.context));
-            let kept = join_all(each).await;
-            let left = kept.iter().flatten().flatten().next().filter(|_| good.is_none());
-            match left {
-                Some(left) => self.inherited = Some(left.clone()),
-                None => return kept.into_iter().find_map(Result::err),
-            }
-        }
+    async fn keep_targets(&mut self) -> Vec<Kept> {
+        let good = self.good();
+        join_all(self.targets.iter_mut().map(|target| target.keep(good.clone(), &self.config, &self.context)))
+            .await
     }
 
     /// Gives nothing while the source is changing, unless that goes on and on.
     async fn look(&mut self) -> Option<Verdict> {
-        self.source.look().await;
+        if self.good().is_none() {
+            self.inherited = self.keep_targets().await.into_iter().flatten().flatten().next();
+        }
+        self.source.look(self.inherited.as_ref().is_some_and(|left| left.is_pem)).await;
         let changing = self.source.state == State::Changing;
-        let fault = if changing && self.good().is_none() { None } else { self.keep_targets().await };
+        let kept = if self.good().is_some() { self.keep_targets().await } else { Vec::new() };
+        let fault = kept.into_iter().find_map(Result::err);
 
         let now = Instant::now();
         let failing = fault.is_some() || self.source.state != State::Good;

@@ -37,16 +37,26 @@ pub struct Source {
     reader: Routine<Reading>,
     /// The last reading, and when it will have been still for long enough.
     last: Option<(Reading, Instant)>,
+    held_pem: bool,
     pub state: State,
     pub good: Option<Arc<Content>>,
 }
 
 impl Source {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, reader: Routine::new(PATIENCE), last: None, state: State::Changing, good: None }
+        Self {
+            path,
+            reader: Routine::new(PATIENCE),
+            last: None,
+            held_pem: false,
+            state: State::Changing,
+            good: None,
+        }
     }
 
-    pub async fn look(&mut self) {
+    /// With `held_pem`, an earlier run left PEM at a target.
+    pub async fn look(&mut self, held_pem: bool) {
+        self.held_pem |= held_pem;
         let path = self.path.clone();
         self.reader.collect();
         if self.reader.is_idle() {
@@ -96,10 +106,9 @@ impl Source {
     fn take(&mut self, bytes: &[u8]) -> State {
         match Content::parse(bytes.into()) {
             // A download that went wrong, or a bundle that is cut off in its opening comment.
-            Ok(new) if !new.is_pem && self.good.as_ref().is_some_and(|good| good.is_pem) => {
-                self.unusable("held PEM, and now holds none")
-            }
+            Ok(new) if !new.is_pem && self.held_pem => self.unusable("held PEM, and now holds none"),
             Ok(new) => {
+                self.held_pem = new.is_pem;
                 self.good = Some(Arc::new(new));
                 State::Good
             }

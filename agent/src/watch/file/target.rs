@@ -14,7 +14,7 @@ use crate::publish::{self, Outcome};
 use crate::watch::{Context, Mode};
 
 /// What the target holds, if that is a good copy.
-type Kept = Result<Option<Arc<Content>>, Verdict>;
+pub type Kept = Result<Option<Arc<Content>>, Verdict>;
 
 pub struct Target {
     path: PathBuf,

@@ -1,0 +1,40 @@
+//! The way in for `fuzz/`. It exists only under `--cfg fuzzing`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::config::{Config, token};
+use crate::host::disk::mountinfo;
+use crate::host::node::Node;
+use crate::remote::openstack::credentials;
+use crate::watch::{etcd, file};
+
+/// Feeds all but the first byte to the parser that the first byte names. Only a panic, a hang or
+/// runaway memory counts, so results are dropped.
+pub fn parse(scratch: &Path, input: &[u8]) {
+    let Some((parser, bytes)) = input.split_first() else { return };
+    let text = String::from_utf8_lossy(bytes);
+    let saved = |name: &str| -> PathBuf {
+        let path = scratch.join(char::from(*parser).to_string()).join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, bytes)).unwrap();
+        path
+    };
+    match parser {
+        b'c' => drop(Config::parse(Path::new("/fuzz.toml"), &text)),
+        b'd' => drop(crate::duration::parse(&text)),
+        b'k' => drop(credentials::load(&token::Keystone {
+            credentials: Some(saved("file")),
+            ..Default::default()
+        })),
+        b'm' => drop(mountinfo::Table::parse(bytes).map(|table| table.holder(Path::new("/a/b")).cloned())),
+        b'n' => {
+            saved("etc/kubernetes/azure.json");
+            saved("etc/kubernetes/manifests/pod.yaml");
+            Node::survey(&scratch.join("n"));
+        }
+        b'p' => drop(file::content::Content::parse(bytes.into())),
+        b'q' => drop(crate::remote::quote(&text, &["secret"])),
+        b'u' => drop(etcd::cluster::uid(bytes)),
+        _ => {}
+    }
+}
