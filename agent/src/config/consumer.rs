@@ -125,7 +125,7 @@ mod tests {
         );
         let config = Config::parse(Path::new("/c.toml"), &text).map_err(|error| error.to_string())?;
         let Some(Section::Consumer(consumer)) = config.section("consumer", "c") else { panic!() };
-        Ok(consumer.clone())
+        Ok(*consumer.clone())
     }
 
     #[test]

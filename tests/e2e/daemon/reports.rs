@@ -76,7 +76,7 @@ fn the_journal_gets_one_entry_for_each_change() {
         assert_eq!(entries.len(), 2, "{entries:?}");
         let id = shell("printf hostkeel:RefreshFailing | sha256sum | cut -c-32");
         for field in [
-            "PRIORITY\n\x01\0\0\0\0\0\0\04",
+            "PRIORITY\n\x01\0\0\0\0\0\0\x004",
             "\nSUBJECT\n",
             "\nSTATE\n",
             "\nREASON\n",
