@@ -1,7 +1,7 @@
 //! hostkeel keeps cloud tokens fresh, and watches the disks and routes of a control-plane VM.
 //!
 //! Each module uses only those listed after it: `cli`, `daemon`, `report`, `watch`, `token`, `act`,
-//! `publish`, `remote`, `host`, `health`, `config`, `input`, `duration`, `text`.
+//! `publish`, `remote`, `host`, `health`, `config`, `input`, `yaml`, `duration`, `text`.
 
 mod act;
 mod cli;
@@ -19,5 +19,6 @@ mod report;
 mod text;
 mod token;
 mod watch;
+mod yaml;
 
 pub use cli::main;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::files::Files;
+use crate::yaml;
 
 const MANIFESTS: &str = "/etc/kubernetes/manifests";
 const PROGRAMS: [&str; 5] =
@@ -72,7 +73,7 @@ impl Pods {
     pub fn read(files: &Files) -> Self {
         let pods = files.names(MANIFESTS).into_iter().filter_map(|name| {
             let path = Path::new(MANIFESTS).join(name);
-            let manifest = serde_saphyr::from_str(&files.text(&path)?);
+            let manifest = yaml::parse_as(&files.text(&path)?);
             Pod::of(manifest.map_err(|_| files.problem(&path, "cannot be read as a pod's manifest")).ok()?)
         });
         Self(pods.collect())
@@ -158,10 +159,7 @@ mod tests {
 
     fn pod(container: &str) -> Option<Pod> {
         let volumes = "[{name: a, hostPath: {path: /}}, {name: b, hostPath: {path: /data/etcd}}]";
-        Pod::of(
-            serde_saphyr::from_str(&format!("spec: {{volumes: {volumes}, containers: [{container}]}}"))
-                .unwrap(),
-        )
+        Pod::of(yaml::parse_as(&format!("spec: {{volumes: {volumes}, containers: [{container}]}}")).unwrap())
     }
 
     #[test]

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::input;
 use crate::remote::{Error, quote};
+use crate::{input, yaml};
 
 const ENCRYPTED: &str = "k8s:enc:";
 
@@ -58,11 +58,8 @@ impl Keys {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        // The parser's own words quote the line, which may hold a key.
-        let Configuration { resources: rules } = serde_saphyr::from_str(text).map_err(|error| {
-            let place = error.location().map(|place| format!(" at line {}", place.line()));
-            format!("is not a valid EncryptionConfiguration{}", place.unwrap_or_default())
-        })?;
+        let Configuration { resources: rules } =
+            yaml::parse_as(text).map_err(|why| format!("is not a valid EncryptionConfiguration: {why}"))?;
         let naming = |resource: &&str| -> Vec<&Rule> {
             rules.iter().filter(|rule| rule.resources.iter().any(|name| name == resource)).collect()
         };

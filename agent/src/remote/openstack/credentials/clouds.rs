@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Settings;
 use super::settings::{is_secret, normal_name};
-use super::yaml::Node;
+use crate::yaml::Node;
 
 const MOST_LISTED: usize = 20;
 

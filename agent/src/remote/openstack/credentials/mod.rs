@@ -11,7 +11,6 @@ mod settings;
 mod source;
 #[cfg(test)]
 mod tests;
-pub mod yaml;
 
 use std::path::PathBuf;
 

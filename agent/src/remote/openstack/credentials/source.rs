@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::clouds::Documents;
 use super::settings::{Settings, normal_name};
-use super::yaml::{self, Node};
 use super::{Credentials, ini, openrc, resolve};
 use crate::remote::{Error, tls};
+use crate::yaml::{self, Node};
 use crate::{config, input};
 
 /// Where openstacksdk and gophercloud look last, and the one place that suits a daemon.

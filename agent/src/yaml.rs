@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
-/// A clouds.yaml nests 7 deep at most.
+/// A clouds.yaml nests 7 deep at most, and a pod's manifest about 10.
 const DEEPEST: usize = 32;
 
 /// What a document may grow to in memory, with every alias filled in.
@@ -40,6 +42,15 @@ impl Node {
         map.into_iter().flatten().map(|(key, value)| (key.as_str(), value))
     }
 
+    fn into_json(self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Text(text) => text.into(),
+            Self::List(items) => items.into_iter().map(Self::into_json).collect(),
+            Self::Map(map) => map.into_iter().map(|(key, value)| (key, value.into_json())).collect(),
+        }
+    }
+
     /// The size in memory, and the depth.
     fn measure(&self) -> (usize, usize) {
         let own = NODE_SIZE + self.text().map_or(0, str::len);
@@ -56,6 +67,13 @@ pub fn parse(text: &str) -> Result<Node, String> {
     let mut reader =
         Reader { events: Parser::new_from_str(text), anchors: BTreeMap::new(), size: 0, line: 1 };
     Ok(reader.node(0)?.unwrap_or_default())
+}
+
+/// Reads the first document into a type whose scalars are all strings.
+pub fn parse_as<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    // serde's own message may quote a value.
+    serde_json::from_value(parse(text)?.into_json())
+        .map_err(|_| "a field is missing, or of the wrong kind".into())
 }
 
 struct Reader<I> {
