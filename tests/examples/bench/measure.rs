@@ -23,7 +23,9 @@ pub fn mebibytes(pid: u32, key: &str) -> f64 {
 pub fn peak_with_children(pid: u32, span: Duration) -> f64 {
     let (start, mut peak) = (Instant::now(), 0.0_f64);
     while start.elapsed() < span {
-        let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+        let children: String =
+            threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
         // Until it execs, a child shows its parent's memory as its own.
         let has_execed = |child: &u32| {
             fs::read(format!("/proc/{child}/cmdline")).ok() != fs::read(format!("/proc/{pid}/cmdline")).ok()

@@ -1,0 +1,66 @@
+//! Applies the config: at the start, and on each SIGHUP.
+
+use std::path::Path;
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tokio::signal::unix::Signal;
+use tokio::time::timeout;
+
+use super::services::Services;
+use super::{Daemon, check_medium, own_health};
+use crate::config::Config;
+use crate::health::{Reason, Verdict};
+use crate::host::unblock;
+use crate::report::systemd;
+
+/// An outage must not hold up boot. A little under 10 s, which is the promise.
+const READY_WITHIN: Duration = Duration::from_millis(9500);
+
+impl Daemon {
+    pub(super) async fn follow_config(&self, path: &Path, first: &Config, mut hangups: Signal) {
+        let (mut services, refusal) = (Services::default(), self.troubles.entry("reload"));
+        services.converge(first, &self.runner, &self.troubles, &self.on_condition).await;
+        let first_attempts = async {
+            for (name, _) in first.tokens() {
+                self.runner.context.tokens.handle(name).tried().await;
+            }
+        };
+        let _ = timeout(READY_WITHIN, first_attempts).await;
+        let mut was_refused = false;
+        loop {
+            systemd::notify(&[NotifyState::Ready]).await;
+            hangups.recv().await;
+            let since = NotifyState::monotonic_usec_now();
+            systemd::notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>()).await;
+            let loaded = load_again(path, first).await;
+            let verdict = loaded.as_ref().err().map(|why| {
+                Verdict::new(
+                    Reason::ReloadRefused,
+                    format!("reload refused, and the old config runs on: {why}"),
+                    "Mend it, check it with `hostkeel validate`, and send SIGHUP again",
+                )
+            });
+            match (&loaded, &verdict) {
+                (Ok(config), _) => {
+                    services.converge(config, &self.runner, &self.troubles, &self.on_condition).await
+                }
+                // The condition stays the same, so it makes no entry.
+                (_, Some(verdict)) if was_refused => tracing::warn!("{}", verdict.message),
+                _ => {}
+            }
+            refusal.set(verdict);
+            own_health::post(&self.runner, &self.troubles).await;
+            was_refused = loaded.inspect(|_| tracing::info!("reloaded the config")).is_err();
+        }
+    }
+}
+
+async fn load_again(path: &Path, first: &Config) -> Result<Config, String> {
+    let path = path.to_owned();
+    let config = unblock(move || Config::load(&path)).await.map_err(|error| error.to_string())?;
+    if (&config.runtime_dir, &config.state_dir) != (&first.runtime_dir, &first.state_dir) {
+        return Err("a new runtime_dir or state_dir needs a restart".into());
+    }
+    check_medium(&config).map(|()| config)
+}
