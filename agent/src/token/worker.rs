@@ -207,7 +207,10 @@ impl<'a, I: Issuer> Worker<'a, I> {
                 self.keeper.seen.borrow_mut().token =
                     Some(Rc::new(Token { deadline: now, ..Token::clone(&token) }));
                 self.schedule.hasten();
-                self.share(false);
+                // The next login may be slow. Those who still await the first attempt wait for it.
+                if self.slot.held.borrow().tried {
+                    self.share(false);
+                }
             }
             None => {}
         }

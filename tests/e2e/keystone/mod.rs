@@ -5,6 +5,7 @@ mod faults;
 mod lockout;
 mod logins;
 mod replies;
+mod revocation;
 mod sdk;
 mod secrets;
 mod simulator;
