@@ -1,6 +1,7 @@
 //! What /sys and /proc tell of a filesystem's block device, with no I/O to it.
 
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use nix::sys::stat::{major, minor};
@@ -64,9 +65,9 @@ impl Block {
     }
 
     pub fn is_gone(&self) -> bool {
-        match fs::read_to_string(self.dir.join("size")) {
+        match try_read(&self.dir.join("size")) {
             Ok(sectors) => sectors.trim() == "0",
-            Err(error) => error.kind() == std::io::ErrorKind::NotFound,
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
         }
     }
 
@@ -106,7 +107,14 @@ fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn read(path: &Path) -> String {
-    fs::read_to_string(path).unwrap_or_default()
+    try_read(path).unwrap_or_default()
+}
+
+/// The kernel gives such a file whole in one read, and these are read every other second.
+fn try_read(path: &Path) -> io::Result<String> {
+    let mut page = [0; 4096];
+    let length = File::open(path)?.read(&mut page)?;
+    Ok(String::from_utf8_lossy(&page[..length]).into())
 }
 
 fn number(dir: &Path) -> Option<u64> {
