@@ -53,20 +53,27 @@ fn first_token(imds: &Imds) {
 fn idle(imds: &Imds) {
     let mut agent = Host::agent(&Host::config(imds));
     agent.start();
+    let mut seldom = Host::agent(&Host::config(imds));
+    seldom.write("conf.d/seldom.toml", "mount.main.probe_every = '1m'\nmount.events.probe_every = '1m'");
+    seldom.start();
     let others = [peers::vault_agent(), peers::node_exporter(), peers::monit()];
     sleep(15 * SECOND);
-    let pids = [agent.pid(), others[0].0.id(), others[1].0.id(), others[2].0.id()];
+    let pids = [agent.pid(), seldom.pid(), others[0].0.id(), others[1].0.id(), others[2].0.id()];
     let cpu = cpu_during(pids, || {
-        for _ in 0..8 {
+        for _ in 0..12 {
             peers::scrape_node_exporter();
             sleep(15 * SECOND);
         }
     });
-    for ((name, pid), cpu) in ["hostkeel", "Vault Agent", "node_exporter", "monit"].iter().zip(pids).zip(cpu)
+    for ((name, pid), cpu) in
+        ["hostkeel", "hostkeel probing every 1m", "Vault Agent", "node_exporter", "monit"]
+            .iter()
+            .zip(pids)
+            .zip(cpu)
     {
         let (all, own) = (mebibytes(pid, "VmRSS"), mebibytes(pid, "RssAnon"));
         row(
-            &format!("Idle for 2 minutes, {name}"),
+            &format!("Idle for 3 minutes, {name}"),
             format!("{all:.1} MiB resident ({own:.1} anonymous), {cpu:.3}% of a core"),
         );
     }
@@ -74,12 +81,12 @@ fn idle(imds: &Imds) {
         "Peak with probe children, hostkeel",
         format!("{:.1} MiB", peak_with_children(agent.pid(), 21 * SECOND)),
     );
-    let restored = time_until_exists(Path::new(peers::VAULT_SINK), 20 * SECOND, || {
+    let restored = time_until_exists(Path::new(peers::VAULT_SINK), 60 * SECOND, || {
         fs::remove_file(peers::VAULT_SINK).unwrap()
     });
     row(
         "Deleted token restored, Vault Agent",
-        restored.map_or("not within 20 s".into(), |time| format!("{time:?}")),
+        restored.map_or("not within 60 s".into(), |time| format!("{time:?}")),
     );
 }
 
