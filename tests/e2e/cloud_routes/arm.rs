@@ -1,4 +1,4 @@
-//! A simulator of Azure Resource Manager, written from Microsoft's REST specification.
+//! A simulator of Azure Resource Manager. Its paths and fields are those of Microsoft's network SDK.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
