@@ -19,16 +19,16 @@ pub const USER_AGENT: &str = concat!("hostkeel/", env!("CARGO_PKG_VERSION"));
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A page of 1,000 blobs or ports is under 2 MiB.
-pub const BODY_LIMIT: usize = 8 << 20;
+const BODY_LIMIT: usize = 8 << 20;
 
 #[derive(Clone)]
 pub struct Client {
     service: &'static str,
-    inner: reqwest::Client,
+    pub(super) inner: reqwest::Client,
 }
 
 pub struct Reply {
-    pub(super) service: &'static str,
+    service: &'static str,
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
@@ -52,7 +52,7 @@ impl Client {
         builder: reqwest::ClientBuilder,
     ) -> Result<Self, Error> {
         let builder = builder
-            .tls_backend_preconfigured(tls::client_config(tls).await?)
+            .use_preconfigured_tls(tls::client_config(tls).await?)
             // A redirect would carry X-Auth-Token, or the password, to another host.
             .redirect(reqwest::redirect::Policy::none())
             .timeout(TIMEOUT)

@@ -3,17 +3,16 @@
 use async_trait::async_trait;
 use osauth::services::ServiceType;
 use osauth::{AuthType, EndpointFilters};
-use reqwest012::header::{ACCEPT, HeaderValue};
-use reqwest012::{Client, Method, RequestBuilder};
+use reqwest::header::{ACCEPT, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 use super::Cloud;
-use crate::duration::human;
 use crate::remote::http::Reply;
-use crate::remote::{Error, http, quote, tls};
+use crate::remote::{Error, http, quote};
 
 #[derive(Clone, Copy)]
 pub struct Service {
@@ -84,6 +83,7 @@ impl AuthType for HeldToken {
 /// Calls to one service with one token. A `path` is a list of unescaped steps below the API's root.
 pub struct Session {
     inner: osauth::Session,
+    client: http::Client,
     service: Service,
     secret: SecretString,
 }
@@ -92,15 +92,10 @@ impl Session {
     /// Reads the files of `cloud.tls`, and sends nothing.
     pub async fn new(service: Service, secret: &SecretString, cloud: &Cloud) -> Result<Self, Error> {
         let token = HeldToken { header: http::secret_header("", secret)?, root: service.root(cloud)? };
-        let client = Client::builder()
-            .use_preconfigured_tls(tls::client_config(&cloud.tls).await?)
-            .redirect(reqwest012::redirect::Policy::none())
-            .user_agent(http::USER_AGENT)
-            .build()
-            .map_err(|error| service.unusable(&error))?;
-        let inner = osauth::Session::new_with_client(client, token).await;
+        let client = http::Client::new(service.name, &cloud.tls).await?;
+        let inner = osauth::Session::new_with_client(client.inner.clone(), token).await;
         let inner = inner.map_err(|error| service.unusable(&error))?;
-        Ok(Self { inner, service, secret: secret.clone() })
+        Ok(Self { inner, client, service, secret: secret.clone() })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T, Error> {
@@ -119,39 +114,15 @@ impl Session {
         query: &[(&str, &str)],
         body: Option<&Value>,
     ) -> Result<Reply, Error> {
-        let (service, client) = (self.service.name, self.inner.client().inner());
-        let url = self
-            .inner
-            .get_endpoint(self.service, path)
-            .await
-            .map_err(|error| self.service.unusable(&error))?;
-        let origin = url.origin().ascii_serialization();
-        let mut request = client.request(method, url).query(query).header(ACCEPT, "application/json");
+        let unusable = |error: osauth::Error| self.service.unusable(&error);
+        let url = self.inner.get_endpoint(self.service, path).await.map_err(unusable)?;
+        let mut request = self.client.request(method, url).query(query).header(ACCEPT, "application/json");
         if let Some(body) = body {
             request = request.json(body);
         }
-        let request = self.inner.auth_type().authenticate(client, request).await;
-        let request = request.map_err(|error| self.service.unusable(&error))?;
+        let request = self.inner.auth_type().authenticate(&self.client.inner, request).await;
         // osauth's own `send` drops an error's cause, such as a certificate that is not trusted.
-        let failed = |error| {
-            Error::Failed(format!("cannot reach {service} at {origin}: {}", http::root_cause(&error)))
-        };
-        let exchange = async {
-            let mut response = request.send().await.map_err(failed)?;
-            let mut body = Vec::new();
-            while let Some(chunk) = response.chunk().await.map_err(failed)? {
-                if body.len() + chunk.len() > http::BODY_LIMIT {
-                    let limit = http::BODY_LIMIT >> 20;
-                    return Err(Error::Failed(format!("{service} sent more than the limit of {limit} MiB")));
-                }
-                body.extend_from_slice(&chunk);
-            }
-            let headers = std::mem::take(response.headers_mut());
-            Ok(Reply { service, status: response.status().as_u16(), headers, body })
-        };
-        let reply = tokio::time::timeout(http::TIMEOUT, exchange).await.map_err(|_| {
-            Error::Failed(format!("{service} at {origin} did not answer within {}", human(http::TIMEOUT)))
-        })??;
+        let reply = self.client.send(request.map_err(unusable)?).await?;
         if !reply.is_success() {
             return Err(reply.error(quote(&reason(&reply.body), &[self.secret.expose_secret()])));
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use reqwest012::Method;
+use reqwest::Method;
 use secrecy::SecretString;
 use serde::Deserialize;
 
