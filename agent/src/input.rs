@@ -69,7 +69,7 @@ fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> io::Result<String> {
 }
 
 /// The number, from 1, of the line that holds the byte at `offset`.
-pub fn line_at(bytes: &[u8], offset: usize) -> usize {
+fn line_at(bytes: &[u8], offset: usize) -> usize {
     1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 

@@ -9,3 +9,16 @@ pub fn shell_word(text: &str) -> String {
         format!("'{}'", text.replace('\'', r#"'"'"'"#))
     }
 }
+
+/// Escapes control characters, so that outside text cannot forge a line or drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() {
+            clean.extend(c.escape_default());
+        } else {
+            clean.push(c);
+        }
+    }
+    clean
+}

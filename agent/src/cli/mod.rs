@@ -23,8 +23,8 @@ use exit::{Exit, Failure, Outcome};
 
 use crate::config::{self, Config};
 use crate::daemon::control::{self, Request, Response};
-use crate::health::printable;
 use crate::remote::azure::imds;
+use crate::text::printable;
 
 #[derive(Parser)]
 #[command(

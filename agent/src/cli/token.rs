@@ -8,7 +8,7 @@ use super::{Agent, Exit, Failure, Outcome, output};
 use crate::config::token::Format;
 use crate::daemon::control::Request;
 use crate::duration::SECOND;
-use crate::health::printable;
+use crate::text::printable;
 use crate::token::{Files, Published};
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use crate::config::cloud_routes::{CloudRoutes, Place};
 use crate::config::reach::Reach;
 use crate::config::token::{Issuer, Token};
 use crate::config::{Config, Section, Tls};
-use crate::health::printable;
+use crate::text::printable;
 use crate::token::{endpoint, keystone};
 use crate::{daemon, remote, watch};
 

@@ -1,3 +1,5 @@
+//! The present condition and figures of every subject.
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -8,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Reason, State, Verdict, printable};
+use super::{Reason, State, Verdict};
 use crate::config::Subject;
+use crate::text::printable;
 
 /// One entry of `status --json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

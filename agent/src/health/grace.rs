@@ -1,3 +1,5 @@
+//! Tells a fault that has lasted from one that may yet pass.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 

@@ -8,4 +8,4 @@ mod verdict;
 pub use board::{Board, Change, Condition, Gauge, Reporter};
 pub use grace::Grace;
 pub use troubles::{Trouble, Troubles};
-pub use verdict::{Reason, State, Verdict, printable};
+pub use verdict::{Reason, State, Verdict};

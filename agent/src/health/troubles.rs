@@ -1,3 +1,5 @@
+//! Faults of the agent's own parts.
+
 use std::collections::BTreeMap;
 
 use tokio::sync::watch;

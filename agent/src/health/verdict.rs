@@ -1,3 +1,5 @@
+//! States, reasons, and what a judge gives.
+
 use std::fmt::{self, Debug, Display};
 
 use serde::{Deserialize, Serialize};
@@ -139,17 +141,4 @@ impl Verdict {
     pub fn may_yet_arrive(self) -> Self {
         Self { may_yet_arrive: true, ..self }
     }
-}
-
-/// Escapes control characters, so that outside text cannot forge a line or drive a terminal.
-pub fn printable(text: &str) -> String {
-    let mut clean = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() {
-            clean.extend(c.escape_default());
-        } else {
-            clean.push(c);
-        }
-    }
-    clean
 }

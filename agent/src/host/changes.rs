@@ -2,16 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use super::unblock;
-
-/// The kernel's own limit on symlinks in one path.
-const MOST_LINKS: usize = 40;
+use super::{MOST_LINKS, lock, unblock};
 
 /// The default tells of nothing. Events only wake a loop early: every user has a timer too.
 #[derive(Clone, Default)]
@@ -120,10 +117,6 @@ impl Drop for Subscription {
     fn drop(&mut self) {
         self.task.abort();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn dirs_of(names: &BTreeMap<PathBuf, bool>) -> BTreeSet<PathBuf> {

@@ -10,9 +10,18 @@ pub mod process;
 pub mod store;
 
 use std::os::fd::OwnedFd;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+
+/// The kernel's own limit on symlinks in one path.
+const MOST_LINKS: u32 = 40;
+
+/// Goes on after another task's panic, since that task is started again.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Lets the runtime wait for a descriptor.
 #[allow(unsafe_code)]

@@ -1,7 +1,7 @@
 //! One rustls configuration for every client.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -15,7 +15,7 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStor
 use super::Error;
 use crate::config::Tls;
 use crate::duration::MINUTE;
-use crate::host::unblock;
+use crate::host::{lock, unblock};
 use crate::input;
 
 pub async fn client_config(tls: &Tls) -> Result<ClientConfig, Error> {
@@ -67,7 +67,7 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error>
 /// then, so that a newly installed CA counts.
 fn system_roots() -> Arc<RootCertStore> {
     static CACHE: Mutex<Option<(Instant, Arc<RootCertStore>)>> = Mutex::new(None);
-    let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut cache = lock(&CACHE);
     cache.take_if(|(read_at, _)| read_at.elapsed() > 5 * MINUTE);
     let read = || {
         let mut roots = RootCertStore::empty();

@@ -10,7 +10,8 @@ use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::health::{Change, Condition, Reason, State, printable};
+use crate::health::{Change, Condition, Reason, State};
+use crate::text::printable;
 
 pub fn start_for_daemon() {
     let under_systemd =

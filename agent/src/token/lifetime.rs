@@ -86,6 +86,11 @@ impl Token {
         Err(format!("the issuer gave a token that expired {} ago", human(ago)))
     }
 
+    /// What a client of a store needs of it.
+    pub fn access(&self) -> (&SecretString, Option<&Cloud>) {
+        (&self.secret, self.cloud.as_ref())
+    }
+
     pub fn is_live(&self, now: Uptime) -> bool {
         now < self.deadline
     }

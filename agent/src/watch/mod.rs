@@ -71,7 +71,7 @@ pub async fn run(section: Section, context: Rc<Context>, driver: Driver) {
         Section::CloudRoutes(config) => {
             driver.drive(cloud_routes::CloudRoutesWatcher::new(config, context)).await
         }
-        Section::Reach(config) => driver.drive(reach::ReachWatcher::new(config, context)).await,
+        Section::Reach(config) => driver.drive(reach::ReachWatcher::new(config)).await,
         Section::File(config) => driver.drive(file::FileWatcher::new(config, context)).await,
         Section::Backup(config) => driver.drive(backup::BackupWatcher::new(config, context)).await,
         Section::Etcd(config) => driver.drive(etcd::EtcdWatcher::new(config, context)).await,

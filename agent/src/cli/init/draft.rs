@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use crate::config::Config;
-use crate::health::printable;
+use crate::text::printable;
 
 /// One `[KIND.NAME]`, with the comment above it.
 pub struct Section {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use self::compose::compose;
 use super::{Exit, Failure, Outcome, output};
 use crate::config::Config;
-use crate::health::printable;
+use crate::text::printable;
 
 /// Sorts first, so that every other drop-in has the last word.
 const DROP_IN: &str = "00-init.toml";

@@ -6,7 +6,8 @@ use serde::Serialize;
 use crate::cli::{Exit, Failure, Outcome, output};
 use crate::config::{Config, Section, Subject};
 use crate::daemon::Runner;
-use crate::health::{Reason, Verdict, printable};
+use crate::health::{Reason, Verdict};
+use crate::text::printable;
 use crate::watch::cloud_routes::{Judged, Standing, Table};
 use crate::watch::{Context, route};
 

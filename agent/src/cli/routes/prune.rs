@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use crate::cli::{Exit, Failure, Outcome, output, wake_agent};
 use crate::config::{Config, Section};
 use crate::daemon::Runner;
-use crate::health::{Verdict, printable};
+use crate::health::Verdict;
+use crate::text::printable;
 use crate::token::CallError;
 use crate::watch::cloud_routes::{Judged, Route, Standing, Table};
 

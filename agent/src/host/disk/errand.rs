@@ -2,11 +2,13 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
+
+use crate::host::lock;
 
 /// By key. It outlives the watchers, so that a reload sends no second errand after one that is stuck.
 static UNDERWAY: Mutex<BTreeMap<String, Box<dyn Any + Send>>> = Mutex::new(BTreeMap::new());
@@ -24,12 +26,12 @@ struct Errand<T> {
 impl<T: Clone + Send + Sync + 'static> Errand<T> {
     /// Joins the errand with this key if there is one.
     fn start(key: String, work: impl FnOnce() -> T + Send + 'static) -> Self {
-        if let Some(errand) = underway().get(&key).and_then(|errand| errand.downcast_ref::<Self>()) {
+        if let Some(errand) = lock(&UNDERWAY).get(&key).and_then(|errand| errand.downcast_ref::<Self>()) {
             return errand.clone();
         }
         let (sender, outcome) = watch::channel(None);
         let errand = Self { started: Instant::now(), outcome };
-        underway().insert(key.clone(), Box::new(errand.clone()));
+        lock(&UNDERWAY).insert(key.clone(), Box::new(errand.clone()));
         let listing = Listing(key);
         // If the thread does not start, the dropped sender tells.
         let _ = std::thread::Builder::new().spawn(move || {
@@ -51,12 +53,8 @@ struct Listing(String);
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        underway().remove(&self.0);
+        lock(&UNDERWAY).remove(&self.0);
     }
-}
-
-fn underway() -> MutexGuard<'static, BTreeMap<String, Box<dyn Any + Send>>> {
-    UNDERWAY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// An errand that is run again and again, one at a time.

@@ -12,9 +12,7 @@ use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 
 use super::mountinfo::Table;
 use crate::config::mount::is_glob;
-
-/// The kernel's own limit on symlinks in one path.
-const MOST_LINKS: u32 = 40;
+use crate::host::MOST_LINKS;
 
 const RAMFS_MAGIC: FsType = FsType(0x8584_58f6);
 

@@ -1,6 +1,6 @@
 //! Managed-identity tokens from the instance metadata service.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use azure_core::credentials::TokenCredential;
@@ -14,6 +14,7 @@ use url::Url;
 
 use crate::config::Tls;
 use crate::config::token::{Azure, Identity};
+use crate::host::lock;
 use crate::remote::http::{Client, Reply};
 use crate::remote::{Error, Issued, quote};
 
@@ -25,7 +26,7 @@ pub const MISLEADING_VARIABLES: [&str; 4] =
 pub async fn fetch(config: &Azure) -> Result<Issued, Error> {
     let transport = Arc::new(OneExchange { base: config.imds_url.clone(), outcome: Mutex::default() });
     ask(config, transport.clone()).await?;
-    let outcome = transport.outcome.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let outcome = lock(&transport.outcome).take();
     let reply = outcome.ok_or_else(|| Error::Failed("azure_identity made no request".into()))??;
     if !reply.is_success() {
         let body: Value = reply.json().unwrap_or_default();
@@ -81,7 +82,7 @@ impl OneExchange {
 impl HttpClient for OneExchange {
     async fn execute_request(&self, request: &Request) -> azure_core::Result<AsyncRawResponse> {
         let outcome = self.send(request).await;
-        *self.outcome.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
+        *lock(&self.outcome) = Some(outcome);
         // The one kind of error that it does not retry.
         Err(ErrorKind::Other.into())
     }

@@ -45,18 +45,17 @@ pub struct Page {
 pub async fn visit(
     location: &Location,
     folder: &str,
-    secret: Option<&SecretString>,
-    cloud: Option<&Cloud>,
+    token: Option<(&SecretString, Option<&Cloud>)>,
     mut visitor: impl FnMut(&Object),
 ) -> Result<(), Error> {
-    match (location, secret, cloud) {
-        (Location::Directory(root), ..) => directory::visit(root, folder, visitor).await,
-        (Location::Blob { container, prefix, tls }, Some(secret), _) => {
+    match (location, token) {
+        (Location::Directory(root), _) => directory::visit(root, folder, visitor).await,
+        (Location::Blob { container, prefix, tls }, Some((secret, _))) => {
             let (container, wanted) =
                 (blob::Container::new(container, tls, secret).await?, [prefix, folder].concat());
             follow(async |marker| container.page(&wanted, marker).await, prefix, folder, &mut visitor).await
         }
-        (Location::Swift { container, prefix, ca }, Some(secret), Some(cloud)) => {
+        (Location::Swift { container, prefix, ca }, Some((secret, Some(cloud)))) => {
             let mut cloud = cloud.clone();
             cloud.tls.ca = ca.clone().or(cloud.tls.ca);
             let (container, wanted) =

@@ -6,5 +6,6 @@ pub mod keystone;
 pub mod neutron;
 mod session;
 pub mod swift;
+mod time;
 
 pub use cloud::Cloud;

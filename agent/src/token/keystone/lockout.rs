@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use ring::digest::{SHA256, digest};
@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::refusals::{Mark, Moment, Refusals};
 use crate::duration::SECOND;
+use crate::host::lock;
 use crate::host::store::{Store, private_dir};
 use crate::remote::http;
 
@@ -132,10 +133,6 @@ async fn lock_file(path: &Path) -> Option<File> {
 fn hash_prefix<const N: usize>(text: &str) -> [u8; N] {
     let hash = digest(&SHA256, text.as_bytes());
     std::array::from_fn(|at| hash.as_ref()[at])
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -16,12 +16,13 @@ use self::lockout::Lockout;
 use super::Token;
 use super::issuer::{Failure, Issuer};
 use crate::config;
-use crate::health::{Verdict, printable};
+use crate::health::Verdict;
 use crate::host::changes::Changes;
 use crate::host::store::Store;
 use crate::remote::openstack::credentials::{self, Credentials, Method};
 use crate::remote::openstack::keystone::{self, LoginError};
 use crate::remote::{self, Issued};
+use crate::text::printable;
 
 pub(super) struct Keystone {
     files: Files,

@@ -33,11 +33,9 @@ impl BackupWatcher {
     }
 
     async fn list(&self, token: Option<&Token>) -> Result<Tally, remote::Error> {
-        let (secret, cloud) =
-            (token.map(|token| &token.secret), token.and_then(|token| token.cloud.as_ref()));
         let (mut tally, now) = (Tally::default(), Timestamp::now());
         let count = |object: &_| tally.add(object, self.config.pattern.as_ref(), now);
-        objects::visit(&self.config.location, "", secret, cloud, count).await?;
+        objects::visit(&self.config.location, "", token.map(Token::access), count).await?;
         Ok(tally)
     }
 

@@ -13,15 +13,13 @@ const PERMANENT: [&str; 2] = ["control/etcd-cluster-spec", "control/etcd-cluster
 
 pub async fn check_queue_is_empty(backup: &Backup, handle: Option<&Handle>) -> Result<(), Obstacle> {
     let first_queued = async |token: Option<&Token>| {
-        let (secret, cloud) =
-            (token.map(|token| &token.secret), token.and_then(|token| token.cloud.as_ref()));
         let mut queued = None;
         let note = |object: &Object| {
             if queued.is_none() && may_be_a_command(object) {
                 queued = Some(quote(&object.name, &[]));
             }
         };
-        objects::visit(&backup.location, FOLDER, secret, cloud, note).await.map(|_| queued)
+        objects::visit(&backup.location, FOLDER, token.map(Token::access), note).await.map(|_| queued)
     };
     let listing = match handle {
         Some(handle) => handle.call(async |token| first_queued(Some(token)).await).await,

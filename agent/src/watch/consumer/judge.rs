@@ -1,3 +1,5 @@
+//! A consumer's condition.
+
 use std::time::Duration;
 
 use super::history::Expiry;

@@ -1,3 +1,5 @@
+//! An etcd member's condition.
+
 use super::census::Tally;
 use super::cluster::Cluster;
 use crate::health::{Reason, Verdict};

@@ -4,13 +4,11 @@ mod attempt;
 mod http;
 mod judge;
 
-use std::rc::Rc;
-
 use attempt::Attempt;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::{Context, Watcher};
+use super::Watcher;
 use crate::config::reach::Reach;
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter, State};
@@ -22,7 +20,7 @@ pub(super) struct ReachWatcher {
 }
 
 impl ReachWatcher {
-    pub fn new(config: Reach, _context: Rc<Context>) -> Self {
+    pub fn new(config: Reach) -> Self {
         Self { config, reason: Reason::Pending }
     }
 }

@@ -101,7 +101,7 @@ async fn application_credential_expiry(
     let url = url(&cloud.auth_url, &["users", &cloud.user_id, "application_credentials", id]).ok()?;
     let request = with_token(client.request(reqwest::Method::GET, url), token)?.timeout(EXPIRY_TIMEOUT);
     let body: Value = client.send(request).await.ok()?.json().ok()?;
-    reply::instant(body["application_credential"]["expires_at"].as_str()?)
+    super::time::parse(body["application_credential"]["expires_at"].as_str()?)
 }
 
 fn with_token(request: RequestBuilder, token: &SecretString) -> Option<RequestBuilder> {

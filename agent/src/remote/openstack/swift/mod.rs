@@ -1,14 +1,11 @@
 //! Lists a Swift container.
 
-use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::Offset;
 use reqwest::Method;
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use super::Cloud;
 use super::session::{SWIFT, Session};
+use super::{Cloud, time};
 use crate::remote::Error;
 use crate::remote::objects::{Object, PAGE_SIZE, Page};
 
@@ -46,26 +43,8 @@ impl<'a> Container<'a> {
 
 impl Entry {
     fn into_object(self) -> Result<Object, Error> {
-        let modified = parse_time(&self.last_modified)
+        let modified = time::parse(&self.last_modified)
             .ok_or_else(|| Error::Failed("Swift lists an object whose time cannot be read".into()))?;
         Ok(Object { name: self.name, size: self.bytes, modified })
-    }
-}
-
-/// Swift writes UTC with no zone; Ceph's gateway adds one.
-fn parse_time(text: &str) -> Option<Timestamp> {
-    text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_time_is_utc_unless_it_says_otherwise() {
-        for text in ["1970-01-01T00:01:00.000000", "1970-01-01T00:01:00.000Z", "1970-01-01T09:01:00+09:00"] {
-            assert_eq!(parse_time(text).map(Timestamp::as_second), Some(60), "{text}");
-        }
-        assert_eq!(parse_time("yesterday"), None);
     }
 }
