@@ -14,7 +14,6 @@ mod token;
 mod validate;
 mod wait;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -74,14 +73,7 @@ enum Command {
 
 /// The `hostkeel` program. Call it first in `main`, while the process has one thread.
 pub fn main() -> ExitCode {
-    // The probe runs every few seconds, so it skips all that it does not need.
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let [_, command, rest @ ..] = &arguments[..]
-        && command == "probe"
-    {
-        return crate::host::disk::probe_main(rest);
-    }
-    let Cli { config, command } = Cli::parse_from(arguments);
+    let Cli { config, command } = Cli::parse();
     if !matches!(command, Command::Exec(_)) {
         forget_identity_variables();
     }

@@ -35,9 +35,6 @@ fn nothing_is_written_beneath_an_absent_mount_or_with_the_probe_off() {
         );
         agent.await_reason("mount:etcd", "NotMounted");
         agent.await_reason("mount:off", "Ok");
-        // As when the mount goes just after the agent has sent the probe.
-        let late = shell(&format!("{} probe write $(stat -c %d /mnt) /mnt/beneath/etcd", binary().display()));
-        assert!(late.contains("Elsewhere"), "{late}");
         shell("sync -f /mnt/beneath");
         assert_eq!(disk.sectors_written(), written);
     });
@@ -49,7 +46,7 @@ fn a_filesystem_that_never_answers_gets_one_probe_and_holds_nothing_up() {
         let server = mount_silent_filesystem("/mnt/silent");
         let config =
             |every| format!("[mount.m]\npath = '/mnt/silent'\nprobe_every = '{every}'\nprobe_timeout = '1s'");
-        let probes = || shell("pgrep -f '^hostkeel probe' || true");
+        let probes = || shell("pgrep -x hostkeel-probe || true");
         let await_stuck = |agent: &Agent| {
             let is_stuck =
                 |condition: Condition| condition.reason == "Hung" && condition.message.contains("probe");
@@ -59,10 +56,16 @@ fn a_filesystem_that_never_answers_gets_one_probe_and_holds_nothing_up() {
         await_stuck(&agent);
         let stuck = probes();
         assert_eq!(stuck.lines().count(), 1);
-        assert_eq!(shell(&format!("ls /proc/{stuck}/fd")).lines().count(), 4, "stdio and the directory");
+        assert_eq!(shell(&format!("ls /proc/{stuck}/fd")).lines().count(), 1, "only the directory");
+        // The agent's handlers must not hear of what was meant for the child.
+        shell(&format!("kill -TERM {stuck}"));
         agent.reload(&config("30ms"));
         assert_eq!(agent.check("mount:m").reason, "Hung");
         wait::until("only the first probe is left", || probes() == stuck);
+
+        // The child shares the agent's memory, and may still be killed alone.
+        shell(&format!("kill -KILL {stuck}"));
+        wait::until("another probe is sent", || !["", &stuck].contains(&probes().as_str()));
 
         agent.stop();
         agent.start();

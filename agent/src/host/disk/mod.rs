@@ -8,5 +8,3 @@ pub mod identity;
 pub mod mountinfo;
 pub mod paths;
 pub mod probe;
-
-pub use probe::main as probe_main;

@@ -31,7 +31,7 @@ pub struct Entry {
 
 impl Entry {
     /// `names` lets thousands of entries share their few kinds and sources.
-    pub(super) fn parse(line: &[u8], names: &mut HashSet<Arc<str>>) -> Option<Self> {
+    fn parse(line: &[u8], names: &mut HashSet<Arc<str>>) -> Option<Self> {
         let mut fields = line.split(|&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let (id, parent) = (text()?.parse().ok()?, text()?.parse().ok()?);

@@ -86,7 +86,7 @@ fn judge_report(seen: &Seen, report: &Report) -> Verdict {
         Finding::NotAsked => "is mounted, and is not written to",
         Finding::Elsewhere => "is mounted, but out of the probe's reach",
         Finding::ReadOnlyHere => "is mounted, but read-only in the agent's sandbox",
-        Finding::Failed(errno) => match Errno::from_raw(errno) {
+        Finding::Failed(errno) => match errno {
             Errno::EROFS => return seen.verdict(Reason::ReadOnly, "refuses writes", REPAIR),
             Errno::ENOSPC | Errno::EDQUOT => {
                 let room = report.space.map(|space| format!(": {}", describe(space))).unwrap_or_default();
@@ -152,7 +152,7 @@ mod tests {
     }
 
     fn failed(seen: &mut Seen, errno: Errno) {
-        found(seen, Finding::Failed(errno as i32), 0.5, 0.5);
+        found(seen, Finding::Failed(errno), 0.5, 0.5);
     }
 
     fn reason(changes: &[fn(&mut Seen)]) -> Option<Reason> {

@@ -154,7 +154,7 @@ impl Volume {
             self.next_write = now + write_holds_for;
         }
         self.probe.start(format!("probe {} {dir:?} {write} {holds}", entry.device), next, move || {
-            probe::run(&dir, &entry, write).map(|report| match report.finding {
+            probe::run(&dir, entry.device, write).map(|report| match report.finding {
                 Finding::NotAsked if holds => Report { finding: Finding::Written, ..report },
                 _ => report,
             })

@@ -1,0 +1,109 @@
+//! The probe's child process.
+//!
+//! It shares the agent's memory, as the child of `posix_spawn` does, and starts no program: that
+//! would cost more than the probe itself. It may be killed at any point while the agent lives on, so
+//! nothing that it runs may allocate, lock or panic.
+
+use std::ffi::{CStr, CString};
+use std::io::Write;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open, openat};
+use nix::sched::{CloneFlags, clone};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::stat::{Mode, fstat};
+use nix::sys::statvfs::{FsFlags, fstatvfs};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{close, fdatasync, read, write};
+
+use super::{Finding, Report, Space};
+
+/// The child does not recurse, and its largest buffer has 512 bytes.
+const STACK: usize = 32 << 10;
+
+pub struct Order {
+    pub dir: CString,
+    pub device: u64,
+    /// The ids of the filesystem's mounts, as the agent sees them, where `stat` may not tell it.
+    pub mounts: Vec<u32>,
+    pub write: bool,
+}
+
+/// Blocks until the child has ended. From here on, the calling thread takes no signal.
+#[allow(unsafe_code)]
+pub fn run(order: &Order) -> Result<Report, String> {
+    let failed = |errno: Errno| format!("cannot start the probe: {}", errno.desc());
+    // The child inherits this mask, and so never runs the agent's handlers.
+    SigSet::all().thread_block().map_err(failed)?;
+    let (mut stack, mut report) = (vec![0; STACK], None);
+    let body = Box::new(|| {
+        report = Some(main(order));
+        0
+    });
+    // SAFETY: CLONE_VFORK holds this thread until the child has ended, so the child alone uses the
+    // stack, the borrows and the thread's locals. Only a fatal signal, which ends the agent, cuts that
+    // short; the memory then stays for the child. The stack is ample, and `main` keeps the rule above.
+    let child = unsafe { clone(body, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, None) };
+    match waitpid(child.map_err(failed)?, Some(WaitPidFlag::__WALL)) {
+        Ok(WaitStatus::Signaled(_, signal, _)) => Err(format!("the probe was ended by {signal}")),
+        _ => report.ok_or("the probe gave no answer")?.map_err(failed),
+    }
+}
+
+fn main(order: &Order) -> nix::Result<Report> {
+    let _ = prctl::set_name(c"hostkeel-probe");
+    // A wait for a dead NFS server can be ended, and so need not outlive the agent.
+    let _ = prctl::set_pdeathsig(Signal::SIGKILL);
+    close_descriptors()?;
+    let mut space = None;
+    let finding = probe(order, &mut space).unwrap_or_else(Finding::Failed);
+    Ok(Report { finding, space })
+}
+
+/// A child that is stuck must not hold the agent's lock or its ports.
+fn close_descriptors() -> nix::Result<()> {
+    for descriptor in 0..number_in(c"/proc/self/status", "FDSize:")? {
+        let _ = close(descriptor as RawFd);
+    }
+    Ok(())
+}
+
+fn probe(order: &Order, space: &mut Option<Space>) -> nix::Result<Finding> {
+    // All that follows goes through this descriptor, so an unmount cannot send it to the disk beneath.
+    let dir = open(&*order.dir, OFlag::O_PATH, Mode::empty())?;
+    if fstat(&dir)?.st_dev != order.device && !mount_id(&dir).is_some_and(|id| order.mounts.contains(&id)) {
+        return Ok(Finding::Elsewhere);
+    }
+    let stat = fstatvfs(&dir)?;
+    *space = Space::of(&stat);
+    if stat.flags().contains(FsFlags::ST_RDONLY) {
+        return Ok(Finding::ReadOnlyHere);
+    }
+    if !order.write {
+        return Ok(Finding::NotAsked);
+    }
+    let file = openat(&dir, c".", OFlag::O_TMPFILE | OFlag::O_EXCL | OFlag::O_WRONLY, Mode::S_IRUSR)?;
+    let mut rest: &[u8] = &[b'k'; 4096];
+    while !rest.is_empty() {
+        let written = write(&file, rest)?;
+        rest = rest.get(written..).filter(|_| written > 0).ok_or(Errno::EIO)?;
+    }
+    fdatasync(&file)?;
+    Ok(Finding::Written)
+}
+
+fn mount_id(file: &OwnedFd) -> Option<u32> {
+    let mut path = [0; 32];
+    write!(&mut path[..], "/proc/self/fdinfo/{}", file.as_raw_fd()).ok()?;
+    number_in(CStr::from_bytes_until_nul(&path).ok()?, "mnt_id:").ok()
+}
+
+/// The number after `key`, near the start of a file in /proc.
+fn number_in(path: &CStr, key: &str) -> nix::Result<u32> {
+    let mut start = [0; 512];
+    read(open(path, OFlag::O_RDONLY, Mode::empty())?, &mut start)?;
+    let mut lines = start.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
+    lines.find_map(|line| line.strip_prefix(key)?.trim().parse().ok()).ok_or(Errno::ENOENT)
+}
