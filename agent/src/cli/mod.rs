@@ -22,6 +22,7 @@ use exit::{Exit, Failure, Outcome};
 
 use crate::config::{self, Config};
 use crate::daemon::control::{self, Request, Response};
+use crate::duration::SECOND;
 use crate::remote::azure::imds;
 use crate::text::printable;
 
@@ -93,7 +94,13 @@ fn forget_identity_variables() {
 }
 
 fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        // However many threads wait for hung disks, a token's work must not queue behind them.
+        .max_blocking_threads(usize::MAX >> 1)
+        // Outlasts the gap between probes, since a new thread costs more than most of them.
+        .thread_keep_alive(15 * SECOND)
+        .build();
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, command);
     // A thread may be waiting for a hung disk.

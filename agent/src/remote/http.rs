@@ -56,6 +56,8 @@ impl Client {
             // A redirect would carry X-Auth-Token, or the password, to another host.
             .redirect(reqwest::redirect::Policy::none())
             .timeout(TIMEOUT)
+            // osauth turns compression on. Without it, the limit on a reply bounds the work too.
+            .no_gzip()
             .user_agent(USER_AGENT);
         let inner = builder
             .build()

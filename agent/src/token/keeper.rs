@@ -1,10 +1,9 @@
 //! Keeps one token's files, condition and hook in step with what its worker holds.
 
 use std::cell::{Cell, RefCell};
-use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Token;
 use super::files::{self, Files, Record};
@@ -30,6 +29,8 @@ pub(super) struct Keeper {
     pub publishes: bool,
     hook_due: Notify,
     updated: Notify,
+    /// When the condition needs writing again.
+    due: Cell<Instant>,
 }
 
 impl Keeper {
@@ -45,6 +46,7 @@ impl Keeper {
             publishes,
             hook_due: Notify::new(),
             updated: Notify::new(),
+            due: Cell::new(Instant::now()),
         }
     }
 
@@ -54,8 +56,7 @@ impl Keeper {
         self.updated.notify_one();
     }
 
-    /// Gives the time until the condition needs writing again.
-    fn converge(&self) -> Duration {
+    fn converge(&self) {
         if self.publishes {
             self.publish();
         }
@@ -65,11 +66,12 @@ impl Keeper {
         verdict.into_iter().for_each(|verdict| self.reporter.post(verdict));
         let expiry = seen.token.as_ref().map(|token| token.expires_at.as_second() as f64);
         self.reporter.gauge(Gauge::TokenExpiry, expiry);
-        match &seen.token {
+        let rest = match &seen.token {
             // The message counts down, in ever finer units.
             Some(token) if is_ok => ((token.deadline - now) / 120).clamp(SECOND, 30 * SECOND),
             _ => SECOND,
-        }
+        };
+        self.due.set(Instant::now() + rest);
     }
 
     fn publish(&self) {
@@ -109,15 +111,15 @@ impl Keeper {
     /// Runs beside the worker, so that a slow issuer never delays a repair.
     pub async fn keep(&self, changes: &Changes) {
         let damage = changes.watch(self.files.paths());
+        self.converge();
         loop {
-            let next = self.converge();
-            let touched = async {
-                tokio::select! {
-                    () = damage.changed() => {}
-                    () = self.updated.notified() => {}
-                }
-            };
-            let _ = timeout(next, touched).await;
+            tokio::select! {
+                biased;
+                // That has only moved the timer.
+                () = self.updated.notified() => {}
+                () = damage.changed() => self.converge(),
+                () = sleep_until(self.due.get()) => self.converge(),
+            }
             if self.seen.borrow().publish_error.is_some() {
                 // A failed write is itself an event.
                 sleep(SECOND / 4).await;

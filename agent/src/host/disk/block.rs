@@ -1,8 +1,7 @@
-//! What /sys and /proc tell of a filesystem's block device, with no I/O to it.
+//! What /sys tells of a filesystem's block device, with no I/O to it.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use nix::sys::stat::{major, minor};
 
@@ -14,20 +13,11 @@ const MOST_LAYERS: usize = 8;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Block {
     /// Its directory in /sys, which goes when the device does.
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     /// The kernel's name for it, such as `sdc1` or `dm-0`.
-    name: PathBuf,
+    pub(super) name: PathBuf,
     /// The filesystem's directory in /sys/fs/btrfs.
-    btrfs: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Signs {
-    pub gone: bool,
-    /// As the filesystem counts them.
-    pub errors: u64,
-    /// They change when ext4 stops itself, and cost far less to read than the mount table.
-    ext4_options: String,
+    pub(super) btrfs: Option<PathBuf>,
 }
 
 impl Block {
@@ -65,10 +55,7 @@ impl Block {
     }
 
     pub fn is_gone(&self) -> bool {
-        match try_read(&self.dir.join("size")) {
-            Ok(sectors) => sectors.trim() == "0",
-            Err(error) => error.kind() == io::ErrorKind::NotFound,
-        }
+        tells_of_no_disk(fs::read_to_string(self.dir.join("size")))
     }
 
     pub fn is_write_protected(&self) -> bool {
@@ -89,39 +76,24 @@ impl Block {
         }
         false
     }
+}
 
-    pub fn signs(&self, kind: &str) -> Signs {
-        let mut signs = Signs { gone: self.is_gone(), ..Signs::default() };
-        if let Some(btrfs) = &self.btrfs {
-            signs.errors = children(&btrfs.join("devinfo")).map(|dir| sum(&dir.join("error_stats"))).sum();
-        } else if kind.starts_with("ext") {
-            signs.errors = sum(&Path::new("/sys/fs/ext4").join(&self.name).join("errors_count"));
-            signs.ext4_options = read(&Path::new("/proc/fs/ext4").join(&self.name).join("options"));
-        }
-        signs
+/// Judges the reading of a device's `size`. A loop device stays when its file goes, with no sectors.
+pub(super) fn tells_of_no_disk(size: io::Result<String>) -> bool {
+    match size {
+        Ok(sectors) => sectors.trim() == "0",
+        Err(error) => error.kind() == io::ErrorKind::NotFound,
     }
 }
 
-fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     dir.read_dir().into_iter().flatten().flatten().map(|child| child.path())
 }
 
 fn read(path: &Path) -> String {
-    try_read(path).unwrap_or_default()
-}
-
-/// The kernel gives such a file whole in one read, and these are read every other second.
-fn try_read(path: &Path) -> io::Result<String> {
-    let mut page = [0; 4096];
-    let length = File::open(path)?.read(&mut page)?;
-    Ok(String::from_utf8_lossy(&page[..length]).into())
+    fs::read_to_string(path).unwrap_or_default()
 }
 
 fn number(dir: &Path) -> Option<u64> {
     parse_device(&read(&dir.join("dev")))
-}
-
-/// Adds up the numbers in a file.
-fn sum(path: &Path) -> u64 {
-    read(path).split_whitespace().filter_map(|word| word.parse::<u32>().ok()).map(u64::from).sum()
 }

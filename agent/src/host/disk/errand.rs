@@ -16,7 +16,7 @@ static UNDERWAY: Mutex<BTreeMap<String, Box<dyn Any + Send>>> = Mutex::new(BTree
 /// The error says why the work could not be done at all.
 pub type Outcome<T> = Result<T, String>;
 
-/// Runs on a thread of its own, which neither takes up the runtime's pool nor is waited for at exit.
+/// Runs on a thread of the runtime's pool, which has no cap and is not waited for at exit.
 #[derive(Clone)]
 struct Errand<T> {
     started: Instant,
@@ -33,8 +33,8 @@ impl<T: Clone + Send + Sync + 'static> Errand<T> {
         let errand = Self { started: Instant::now(), outcome };
         lock(&UNDERWAY).insert(key.clone(), Box::new(errand.clone()));
         let listing = Listing(key);
-        // If the thread does not start, the dropped sender tells.
-        let _ = std::thread::Builder::new().spawn(move || {
+        // If the work panics, the dropped sender tells.
+        tokio::task::spawn_blocking(move || {
             let result = work();
             drop(listing);
             sender.send_replace(Some(result));
@@ -45,7 +45,7 @@ impl<T: Clone + Send + Sync + 'static> Errand<T> {
     fn outcome(&self) -> Option<Outcome<T>> {
         let ended = self.outcome.has_changed().is_err();
         let result = self.outcome.borrow().clone();
-        result.map(Ok).or_else(|| ended.then(|| Err("a thread could not start, or has panicked".into())))
+        result.map(Ok).or_else(|| ended.then(|| Err("a thread has panicked".into())))
     }
 }
 

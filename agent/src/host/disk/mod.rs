@@ -8,3 +8,4 @@ pub mod identity;
 pub mod mountinfo;
 pub mod paths;
 pub mod probe;
+pub mod signs;

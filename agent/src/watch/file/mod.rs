@@ -27,7 +27,7 @@ use crate::host::changes::Subscription;
 const PATIENCE: Duration = SECOND.saturating_mul(10);
 
 /// The timer, for what inotify does not tell. While something is wrong it runs faster.
-const EVERY: Duration = SECOND.saturating_mul(10);
+const EVERY: Duration = SECOND.saturating_mul(30);
 const EVERY_WHILE_FAILING: Duration = SECOND.saturating_mul(2);
 
 /// The least time between looks, so that a fight with another writer does not take a core.

@@ -1,5 +1,6 @@
 //! Follows one mounted filesystem: its flags, the signs that cost no I/O, and the probe.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,11 +13,12 @@ use super::fitness::{self, Seen, Writes};
 use crate::config::mount::Probing;
 use crate::health::Verdict;
 use crate::host::clock::Uptime;
-use crate::host::disk::block::{Block, Signs};
+use crate::host::disk::block::Block;
 use crate::host::disk::errand::Routine;
 use crate::host::disk::feed::Feed;
 use crate::host::disk::mountinfo::Entry;
 use crate::host::disk::probe::{self, Finding, Report};
+use crate::host::disk::signs::{SignFiles, Signs};
 
 /// How often the signs are read. A fault that leaves one must show within 2 s.
 pub const GLANCE: Duration = Duration::from_millis(1750);
@@ -34,14 +36,21 @@ pub struct Target {
     pub write_holds_for: Duration,
 }
 
+impl Target {
+    fn sign_files(&self) -> Option<SignFiles> {
+        self.block.as_ref().map(|block| SignFiles::new(block, &self.entry.kind))
+    }
+}
+
 /// How the mount point answers `stat` and `access`. XFS and btrfs give no other sign of having stopped.
 type Touch = (Option<Errno>, Option<Errno>);
 
 pub struct Volume {
     target: Target,
+    sign_files: Option<SignFiles>,
     signs: Signs,
     untouched_until: Instant,
-    next_glance: Instant,
+    next_glance: Cell<Instant>,
     next_write: Instant,
     touch: Routine<Touch>,
     probe: Routine<Result<Report, String>>,
@@ -53,10 +62,11 @@ impl Volume {
         let (now, timeout) = (Instant::now(), target.probing.timeout);
         let (touch, probe) = (Routine::new(timeout), Routine::new(timeout));
         let mut volume = Self {
+            sign_files: target.sign_files(),
             target,
             signs: Signs::default(),
             untouched_until: now + delay,
-            next_glance: now,
+            next_glance: Cell::new(now),
             next_write: now,
             touch,
             probe,
@@ -75,7 +85,8 @@ impl Volume {
             && self.report().is_some_and(|report| report.finding == Finding::ReadOnlyHere);
         let touch_changed = touch.is_some() && touch != self.touch.last;
         if self.target != *target {
-            (self.target, self.next_glance, self.touch.last) = (target.clone(), Instant::now(), None);
+            (self.target, self.sign_files, self.touch.last) = (target.clone(), target.sign_files(), None);
+            self.next_glance.set(Instant::now());
             self.probe_again();
         }
         let signs_changed = self.glance();
@@ -121,22 +132,38 @@ impl Volume {
 
     /// Says whether the signs have changed.
     fn glance(&mut self) -> bool {
-        let (now, Target { entry, block, .. }) = (Instant::now(), &self.target);
-        if now < self.next_glance {
+        let (now, entry) = (Instant::now(), &self.target.entry);
+        if now < self.next_glance.get() {
             return false;
         }
-        // All volumes glance at the same moments, so that the agent wakes once for them.
-        let late = Uptime::now().0.as_micros() % GLANCE.as_micros();
-        self.next_glance = now + GLANCE - Duration::from_micros(late as u64);
-        if matches!(&*entry.kind, "xfs" | "btrfs") && self.touch.is_idle() && now >= self.untouched_until {
+        self.next_glance.set(next_glance());
+        if self.needs_touching() && self.touch.is_idle() && now >= self.untouched_until {
             let point = entry.point.clone();
             self.touch.start(format!("touch {} {point:?}", entry.id), None, move || {
                 (nix::sys::stat::stat(&*point).err(), access(&*point, AccessFlags::W_OK).err())
             });
         }
-        let signs = block.as_ref().map(|block| block.signs(&entry.kind)).unwrap_or_default();
-        let before = std::mem::replace(&mut self.signs, signs);
-        before != self.signs
+        let signs = self.read_signs();
+        std::mem::replace(&mut self.signs, signs) != self.signs
+    }
+
+    fn needs_touching(&self) -> bool {
+        matches!(&*self.target.entry.kind, "xfs" | "btrfs")
+    }
+
+    fn read_signs(&self) -> Signs {
+        self.sign_files.as_ref().map(SignFiles::read).unwrap_or_default()
+    }
+
+    /// Resolves when a glance is due that may see something new. Most would not, and cost no look.
+    async fn glance_is_worthwhile(&self) {
+        loop {
+            sleep_until(self.next_glance.get()).await;
+            if self.needs_touching() || self.read_signs() != self.signs {
+                return;
+            }
+            self.next_glance.set(next_glance());
+        }
     }
 
     fn start_probe(&mut self) {
@@ -163,11 +190,17 @@ impl Volume {
 
     async fn news(&self) {
         tokio::select! {
-            () = sleep_until(self.next_glance), if self.target.entry.is_disk() => {}
+            () = self.glance_is_worthwhile(), if self.target.entry.is_disk() => {}
             () = self.touch.news() => {}
             () = self.probe.news() => {}
         }
     }
+}
+
+/// All volumes glance at the same moments, so that the agent wakes once for them.
+fn next_glance() -> Instant {
+    let late = Uptime::now().0.as_micros() % GLANCE.as_micros();
+    Instant::now() + GLANCE - Duration::from_micros(late as u64)
 }
 
 /// Resolves when one of them needs another look.

@@ -10,9 +10,10 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
+use nix::libc;
 use nix::sched::{CloneFlags, clone};
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::stat::{Mode, fstat};
 use nix::sys::statvfs::{FsFlags, fstatvfs};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -31,12 +32,12 @@ pub struct Order {
     pub write: bool,
 }
 
-/// Blocks until the child has ended. From here on, the calling thread takes no signal.
+/// Blocks until the child has ended.
 #[allow(unsafe_code)]
 pub fn run(order: &Order) -> Result<Report, String> {
     let failed = |errno: Errno| format!("cannot start the probe: {}", errno.desc());
     // The child inherits this mask, and so never runs the agent's handlers.
-    SigSet::all().thread_block().map_err(failed)?;
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(failed)?;
     let (mut stack, mut report) = (vec![0; STACK], None);
     let body = Box::new(|| {
         report = Some(main(order));
@@ -46,6 +47,7 @@ pub fn run(order: &Order) -> Result<Report, String> {
     // stack, the borrows and the thread's locals. Only a fatal signal, which ends the agent, cuts that
     // short; the memory then stays for the child. The stack is ample, and `main` keeps the rule above.
     let child = unsafe { clone(body, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, None) };
+    let _ = mask.thread_set_mask();
     match waitpid(child.map_err(failed)?, Some(WaitPidFlag::__WALL)) {
         Ok(WaitStatus::Signaled(_, signal, _)) => Err(format!("the probe was ended by {signal}")),
         _ => report.ok_or("the probe gave no answer")?.map_err(failed),
@@ -63,7 +65,13 @@ fn main(order: &Order) -> nix::Result<Report> {
 }
 
 /// A child that is stuck must not hold the agent's lock or its ports.
+#[allow(unsafe_code)]
 fn close_descriptors() -> nix::Result<()> {
+    // SAFETY: the call takes no pointer, and the descriptors are the child's own copies.
+    if unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0) } == 0 {
+        return Ok(());
+    }
+    // Before Linux 5.9, or under an old systemd's filter.
     for descriptor in 0..number_in(c"/proc/self/status", "FDSize:")? {
         let _ = close(descriptor as RawFd);
     }
