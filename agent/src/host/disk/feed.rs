@@ -17,10 +17,14 @@ use tokio::time::sleep;
 use super::mountinfo::Table;
 use crate::duration::{MINUTE, SECOND};
 use crate::host::register;
+use crate::host::rest::Debt;
 
-/// The rest after each read grows with the table, so that churn costs a bounded share of a core.
+/// The rest that each read owes grows with the table, so that churn costs a bounded share of a core.
 const SHORTEST_REST: Duration = Duration::from_millis(20);
 const REST_PER_MOUNT: Duration = Duration::from_micros(100);
+
+/// Lets a fault be seen at once, also just after a pod has started with its dozen mounts.
+const CREDIT: Duration = Duration::from_secs(10);
 
 thread_local! {
     static READER: RefCell<Weak<Reader>> = RefCell::default();
@@ -77,9 +81,11 @@ impl Drop for Reader {
 }
 
 async fn keep_current(events: Option<AsyncFd<OwnedFd>>, latest: watch::Sender<Latest>, doubted: Rc<Notify>) {
+    let mut debt = Debt::new(CREDIT);
     loop {
         let mounts = latest.borrow().as_ref().map_or(0, |table| table.entries().len());
-        sleep(SHORTEST_REST + REST_PER_MOUNT * mounts as u32).await;
+        debt.add(SHORTEST_REST + REST_PER_MOUNT * mounts as u32);
+        sleep(debt.due().max(SHORTEST_REST)).await;
         tokio::select! {
             Some(mut ready) = async { events.as_ref()?.ready(Interest::PRIORITY).await.ok() } => ready.clear_ready(),
             () = doubted.notified() => {}

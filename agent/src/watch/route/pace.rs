@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::duration::{MINUTE, SECOND, human};
 use crate::host::netlink::neighbour::Neighbour;
 use crate::host::netlink::{Event, Events};
+use crate::host::rest::Debt;
 
 /// Lets one change finish: it is often several events.
 const SETTLE: Duration = Duration::from_millis(10);
@@ -17,7 +18,7 @@ const REST_FACTOR: u32 = 30;
 const SHORTEST_REST: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
-/// This much rest may be owed before any is taken, so that a lone fault is seen at once.
+/// Lets a lone fault be seen at once.
 const CREDIT: Duration = Duration::from_secs(2);
 
 pub struct Pace {
@@ -26,21 +27,19 @@ pub struct Pace {
     unchanged: bool,
     has_failed: bool,
     heard_of_change: bool,
-    /// When all the rest that is owed will have been had.
-    rested_at: Instant,
+    debt: Debt,
     read_again_at: Instant,
 }
 
 impl Pace {
     pub fn new() -> Self {
-        let now = Instant::now();
         Self {
             events: None,
             unchanged: false,
             has_failed: false,
             heard_of_change: false,
-            rested_at: now,
-            read_again_at: now,
+            debt: Debt::new(CREDIT),
+            read_again_at: Instant::now(),
         }
     }
 
@@ -52,7 +51,7 @@ impl Pace {
         }
         // This holds if the read fails.
         self.read_again_at = now + LONGEST_REST;
-        self.rested_at = self.rested_at.max(now) + SHORTEST_REST;
+        self.debt.add(SHORTEST_REST);
         self.has_failed = true;
         match &self.events {
             Some(events) => events.discard(),
@@ -64,7 +63,7 @@ impl Pace {
     pub fn end_read(&mut self, started: Instant) {
         let now = Instant::now();
         tracing::debug!("read the kernel's routes in {}", human(now - started));
-        self.rested_at += ((now - started) * REST_FACTOR).min(LONGEST_REST).saturating_sub(SHORTEST_REST);
+        self.debt.add(((now - started) * REST_FACTOR).min(LONGEST_REST).saturating_sub(SHORTEST_REST));
         self.has_failed = false;
         // The kernel announces a lost address before it has flushed the routes, so look once more.
         let follow_up = std::mem::take(&mut self.heard_of_change);
@@ -93,8 +92,7 @@ impl Pace {
         self.heard_of_change |= changed;
         let now = Instant::now();
         let must_read = changed || self.has_failed || now >= self.read_again_at;
-        let owed = self.rested_at.saturating_duration_since(now + CREDIT);
-        sleep(if must_read { owed.max(SETTLE) } else { SHORTEST_REST }).await;
+        sleep(if must_read { self.debt.due().max(SETTLE) } else { SHORTEST_REST }).await;
         self.unchanged = !must_read;
     }
 }
