@@ -61,8 +61,14 @@ impl Host {
         agent
     }
 
-    /// Makes and mends a fault, and gives the times from the start of its command to the entry.
-    pub fn time_fault(&self, subject: &str, [make, mend]: [&str; 2], rounds: usize) -> Vec<Duration> {
+    /// Makes and mends a fault, about `gap` apart, and gives the times from the start of its command to the entry.
+    pub fn time_fault(
+        &self,
+        subject: &str,
+        [make, mend]: [&str; 2],
+        rounds: usize,
+        gap: Duration,
+    ) -> Vec<Duration> {
         let time = |command: &str, state: &str| {
             self.journal.try_iter().for_each(drop);
             let (words, start): (Vec<_>, _) = (command.split(' ').collect(), Instant::now());
@@ -75,7 +81,7 @@ impl Host {
             }
         };
         let round = |_| {
-            std::thread::sleep(Duration::from_millis(fastrand::u64(200..400)));
+            std::thread::sleep(gap.mul_f64(0.75 + fastrand::f64() / 2.0));
             let noticed = time(make, "fail");
             time(mend, "ok");
             noticed

@@ -3,6 +3,9 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+
 pub fn row(what: &str, figure: impl std::fmt::Display) {
     println!("{what:<58} {figure}");
 }
@@ -18,34 +21,12 @@ pub fn mebibytes(pid: u32, key: &str) -> f64 {
     status(pid, key) / 1024.0
 }
 
-/// The most that the process and its children held at once. A child adds the memory that is its own:
-/// its code is the parent's.
-pub fn peak_with_children(pid: u32, span: Duration) -> f64 {
-    let (start, mut peak) = (Instant::now(), 0.0_f64);
-    while start.elapsed() < span {
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-        let children: String =
-            threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
-        // Until it execs, a child shows its parent's memory as its own.
-        let has_execed = |child: &u32| {
-            fs::read(format!("/proc/{child}/cmdline")).ok() != fs::read(format!("/proc/{pid}/cmdline")).ok()
-        };
-        let own: f64 = children
-            .split_whitespace()
-            .flat_map(str::parse)
-            .filter(has_execed)
-            .map(|child| mebibytes(child, "RssAnon"))
-            .sum();
-        peak = peak.max(mebibytes(pid, "VmRSS") + own);
-    }
-    peak
-}
-
-/// User and system time so far, with that of the children that have ended.
+/// User and system time so far. That of the children that have ended is known only in ticks of 10 ms.
 fn cpu_seconds(pid: u32) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let ticks = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(4);
-    ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+    let ticks = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(13).take(2);
+    let own = clock_getcpuclockid(Pid::from_raw(pid.cast_signed())).unwrap().now().unwrap();
+    Duration::from(own).as_secs_f64() + ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
 }
 
 /// The percentage of a core that each process uses while `work` runs.

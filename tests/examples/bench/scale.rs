@@ -46,7 +46,7 @@ pub fn run(host: &Host) {
     agent.cli(&["wait", "token", "backup", "route", "mount:main"]).success();
     row("At scale: start until all is judged", format!("{:.1} s", start.elapsed().as_secs_f64()));
 
-    let pid = agent.pid();
+    let (pid, gap) = (agent.pid(), Duration::from_millis(1500));
     let phase = |name: &str| {
         let [cpu] = cpu_during([pid], || sleep(Duration::from_secs(60)));
         let (now, peak) = (mebibytes(pid, "VmRSS"), mebibytes(pid, "VmHWM"));
@@ -54,8 +54,14 @@ pub fn run(host: &Host) {
             &format!("At scale, {name}"),
             format!("{now:.1} MiB resident, {peak:.1} at the peak, {cpu:.2}% of a core"),
         );
-        row("  read-only remount to journal entry", spread(host.time_fault("mount:events", MOUNT_FAULT, 30)));
-        row("  blackhole route to journal entry", spread(host.time_fault("route:peers", ROUTE_FAULT, 30)));
+        row(
+            "  read-only remount to journal entry",
+            spread(host.time_fault("mount:events", MOUNT_FAULT, 30, gap)),
+        );
+        row(
+            "  blackhole route to journal entry",
+            spread(host.time_fault("route:peers", ROUTE_FAULT, 30, gap)),
+        );
     };
     phase("still");
     let _churn = Background::spawn(Command::new("bash").args(["-c", CHURN]));

@@ -14,7 +14,7 @@ use hostkeel_tests::process::Background;
 use hostkeel_tests::wait::{self, PATIENCE};
 
 use crate::host::{Host, MOUNT_FAULT, ROUTE_FAULT};
-use crate::measure::{cpu_during, mebibytes, peak_with_children, percentile, row, spread, time_until_exists};
+use crate::measure::{cpu_during, mebibytes, percentile, row, spread, time_until_exists};
 use crate::peers;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -53,34 +53,24 @@ fn first_token(imds: &Imds) {
 fn idle(imds: &Imds) {
     let mut agent = Host::agent(&Host::config(imds));
     agent.start();
-    let mut seldom = Host::agent(&Host::config(imds));
-    seldom.write("conf.d/seldom.toml", "mount.main.probe_every = '1m'\nmount.events.probe_every = '1m'");
-    seldom.start();
     let others = [peers::vault_agent(), peers::node_exporter(), peers::monit()];
     sleep(15 * SECOND);
-    let pids = [agent.pid(), seldom.pid(), others[0].0.id(), others[1].0.id(), others[2].0.id()];
+    let pids = [agent.pid(), others[0].0.id(), others[1].0.id(), others[2].0.id()];
     let cpu = cpu_during(pids, || {
-        for _ in 0..12 {
+        for _ in 0..20 {
             peers::scrape_node_exporter();
             sleep(15 * SECOND);
         }
     });
-    for ((name, pid), cpu) in
-        ["hostkeel", "hostkeel probing every 1m", "Vault Agent", "node_exporter", "monit"]
-            .iter()
-            .zip(pids)
-            .zip(cpu)
+    for ((name, pid), cpu) in ["hostkeel", "Vault Agent", "node_exporter", "monit"].iter().zip(pids).zip(cpu)
     {
         let (all, own) = (mebibytes(pid, "VmRSS"), mebibytes(pid, "RssAnon"));
         row(
-            &format!("Idle for 3 minutes, {name}"),
+            &format!("Idle for 5 minutes, {name}"),
             format!("{all:.1} MiB resident ({own:.1} anonymous), {cpu:.3}% of a core"),
         );
     }
-    row(
-        "Peak with probe children, hostkeel",
-        format!("{:.1} MiB", peak_with_children(agent.pid(), 21 * SECOND)),
-    );
+    row("At its peak, hostkeel", format!("{:.1} MiB", mebibytes(agent.pid(), "VmHWM")));
     let restored = time_until_exists(Path::new(peers::VAULT_SINK), 60 * SECOND, || {
         fs::remove_file(peers::VAULT_SINK).unwrap()
     });
@@ -100,8 +90,14 @@ fn reactions(host: &Host, imds: &Imds) {
         time_until_exists(&file, PATIENCE, || fs::remove_file(&file).unwrap()).unwrap()
     };
     row("Deleted token restored, hostkeel", spread((0..1000).map(restore).collect()));
-    row("Read-only remount to journal entry", spread(host.time_fault("mount:events", MOUNT_FAULT, 100)));
-    row("Blackhole route to journal entry", spread(host.time_fault("route:peers", ROUTE_FAULT, 100)));
+    row(
+        "Read-only remount to journal entry",
+        spread(host.time_fault("mount:events", MOUNT_FAULT, 100, SECOND / 3)),
+    );
+    row(
+        "Blackhole route to journal entry",
+        spread(host.time_fault("route:peers", ROUTE_FAULT, 100, SECOND / 3)),
+    );
 }
 
 /// One request on a connection of its own; true for a 200.
@@ -144,9 +140,9 @@ fn etcd_latency(imds: &Imds) {
         )
     };
     wait::until("etcd serves", put);
-    let mut p99s = [Vec::new(), Vec::new()];
+    let (mut all, mut p99s) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
     // In turns, so that drift hits both alike.
-    for round in 0..8 {
+    for round in 0..20 {
         let mut agent = Host::agent(&Host::config(imds));
         if round % 2 == 1 {
             agent.start();
@@ -159,7 +155,10 @@ fn etcd_latency(imds: &Imds) {
             sleep(SECOND / 200);
         }
         p99s[round % 2].push(percentile(&mut times, 99));
+        all[round % 2].extend(times);
     }
-    row("etcd's p99 write in each round, alone", format!("{:.2?} ms", p99s[0]));
-    row("etcd's p99 write in each round, with the probe on its disk", format!("{:.2?} ms", p99s[1]));
+    for ((name, all), p99s) in ["alone", "with the probe on its disk"].iter().zip(all).zip(p99s) {
+        row(&format!("etcd's writes, {name}"), spread(all));
+        row("  p99 of each round", format!("{p99s:.1?} ms"));
+    }
 }
