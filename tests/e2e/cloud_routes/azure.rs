@@ -1,6 +1,9 @@
 //! Finding and pruning stale routes in an Azure route table.
 
+use std::os::unix::net::UnixDatagram;
+
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::process::shell;
 use hostkeel_tests::{sandbox, wait};
 
 use super::arm::{Arm, elsewhere, error, instance, nic};
@@ -31,7 +34,13 @@ fn the_route_that_blocks_a_new_node_is_named_and_after_the_prune_the_new_one_is_
         let undo = "az network route-table route create --subscription s --resource-group cluster \
                     --route-table-name t --name node0 --address-prefix 100.96.0.0/24 \
                     --next-hop-type VirtualAppliance --next-hop-ip-address 10.0.0.10\n";
+        shell("mount -t tmpfs tmpfs /run && mkdir -p /run/systemd/journal");
+        let (journal, mut entry) = (UnixDatagram::bind("/run/systemd/journal/socket").unwrap(), [0; 4096]);
         assert!(agent.cli(&APPLY).success().contains(undo));
+        journal.set_nonblocking(true).unwrap();
+        // The first is empty: it only finds out whether the journal is there.
+        while journal.recv(&mut entry).expect("the deletion is in the journal") == 0 {}
+        assert!(String::from_utf8_lossy(&entry).contains(undo));
         assert_eq!(arm.deletions(), ["node0"]);
         assert_eq!(arm.put_route("node7", "100.96.0.0/24", "10.0.0.17"), Ok(()));
         agent.await_reason(PODS, "Ok");
