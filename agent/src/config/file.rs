@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::table::Table;
+use super::value::NewFile;
 use super::{Access, Config, Error, Section};
 
 /// Each target has a thread of its own while it is written.
@@ -25,7 +26,7 @@ pub(super) fn parse(table: &Table, config: &Config) -> Result<File, Error> {
     table.allow(&["source", "targets", "owner", "group", "mode"])?;
     let file = File {
         source: table.required("source")?,
-        targets: table.required("targets")?,
+        targets: table.required::<Vec<_>>("targets")?.into_iter().map(|NewFile(path)| path).collect(),
         access: Access::parse(table, 0o644)?,
         mode_is_default: !table.keys().any(|key| key == "mode"),
         allow_disk: config.allow_disk,
@@ -50,9 +51,7 @@ fn objection(target: &Path, file: &File, config: &Config) -> Option<String> {
     if file.targets.iter().filter(is_it).count() > 1 {
         return Some("is named twice".into());
     }
-    if runtime_dir.starts_with(&plain_target)
-        || RESERVED.iter().any(|name| plain_target.starts_with(runtime_dir.join(name)))
-    {
+    if is_the_agents_own(&plain_target, &runtime_dir) {
         return Some(format!("is the agent's own; use a name in {}", runtime_dir.join("files").display()));
     }
     config.sections.iter().find_map(|(subject, section)| match section {
@@ -61,6 +60,10 @@ fn objection(target: &Path, file: &File, config: &Config) -> Option<String> {
         }
         _ => None,
     })
+}
+
+pub fn is_the_agents_own(path: &Path, runtime_dir: &Path) -> bool {
+    runtime_dir.starts_with(path) || RESERVED.iter().any(|name| path.starts_with(runtime_dir.join(name)))
 }
 
 /// Without `..`, so that two spellings of one path compare equal.
@@ -85,6 +88,8 @@ mod tests {
             ("[]", "from 1 to 32"),
             ("['/etc/x/../b']", "is the source itself"),
             ("['/c', '//c']", "is named twice"),
+            ("['/etc/ssl/certs/']", "must name a file"),
+            ("['/etc/ssl/certs/.']", "must name a file"),
             ("['/taken']", "a target of [file.a] too"),
             ("['/run/hostkeel']", "is the agent's own"),
             ("['/run/hostkeel/tokens/t/token']", "is the agent's own"),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Error;
 use super::table::Table;
+use super::value::NewFile;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct IdentityEndpoint {
@@ -29,5 +30,8 @@ pub(super) fn identity_endpoint(table: &Table) -> Result<IdentityEndpoint, Error
 
 pub(super) fn metrics(table: &Table) -> Result<Metrics, Error> {
     table.allow(&["textfile", "listen"])?;
-    Ok(Metrics { textfile: table.optional("textfile")?, listen: table.optional("listen")? })
+    Ok(Metrics {
+        textfile: table.optional("textfile")?.map(|NewFile(path)| path),
+        listen: table.optional("listen")?,
+    })
 }

@@ -66,6 +66,20 @@ impl FromValue for PathBuf {
     }
 }
 
+/// A file that the agent writes, in place of whatever has that name.
+pub struct NewFile(pub PathBuf);
+
+impl FromValue for NewFile {
+    fn from_value(value: &Value, origin: &Origin) -> Result<Self, String> {
+        match value.text()? {
+            text if matches!(text.rsplit('/').next(), Some("" | "." | "..")) => {
+                Err(format!("must name a file, and {text:?} is a directory"))
+            }
+            _ => PathBuf::from_value(value, origin).map(Self),
+        }
+    }
+}
+
 impl FromValue for Duration {
     fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
         duration::parse(value.text().map_err(|_| "must be a duration in quotes, such as \"30s\"")?)

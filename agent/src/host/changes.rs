@@ -125,7 +125,7 @@ fn dirs_of(names: &BTreeMap<PathBuf, bool>) -> BTreeSet<PathBuf> {
 }
 
 /// Resolves each path as the kernel would. Each symlink, and the name where the walk ends, is watched.
-fn names_on_the_way(paths: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
+pub fn names_on_the_way(paths: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
     let mut names = BTreeMap::new();
     for path in paths {
         let mut next = Some(path.clone());

@@ -117,3 +117,46 @@ fn a_private_key_reaches_a_disk_or_other_users_only_on_purpose() {
         assert!(!agent.log().contains(key.lines().nth(1).unwrap()));
     });
 }
+
+#[test]
+fn a_target_that_is_another_name_for_something_else_is_left_alone() {
+    sandbox::isolated(|| {
+        for (alias, source, target, words) in [
+            ("ln -s real other", "real/ca", "other/ca", "the source itself"),
+            ("ln -s real/ca link", "link", "real/ca", "the source itself"),
+            ("ln -s real/ca middle; ln -s middle link", "link", "middle", "the source itself"),
+            ("ln -s run/private other", "real/ca", "other/agent.lock", "the agent's own"),
+        ] {
+            let mut agent =
+                Agent::new(&format!("[file.ca]\nsource = '{source}'\ntargets = '{target}'\nmode = '0600'"));
+            let real = agent.write("real/ca", "theirs");
+            let state =
+                format!("cd {:?}; stat -c '%i %a' real/ca {source}; stat -Lc %i {source}", agent.path(""));
+            let before = shell(&format!("cd {:?}; {alias}; {state}", agent.path("")));
+            agent.start();
+            let message = agent.await_reason(CA, "PublishFailed").message;
+            assert!(message.contains(words), "{alias}: {message}");
+            assert_eq!((shell(&state), fs::read_to_string(real).unwrap()), (before, "theirs".into()));
+        }
+    });
+}
+
+#[test]
+fn two_sections_do_not_fight_over_one_file_under_two_names() {
+    sandbox::isolated(|| {
+        let first = "[file.ca]\nsource = 'one'\ntargets = ['real/ca', 'other/ca']\n";
+        let mut agent = Agent::new(first);
+        shell(&format!(
+            "cd {:?}; mkdir real; ln -s real other; ln -s real third; echo 1 >one; echo 2 >two",
+            agent.path("")
+        ));
+        agent.start();
+        agent.await_reason(CA, "Ok");
+        let second = "[file.second]\nsource = 'two'\ntargets = 'third/ca'\n";
+        agent.reload(&[first, second].concat());
+        assert!(agent.await_reason("file:second", "PublishFailed").message.contains("another section"));
+        assert_eq!(agent.log().matches("published /").count(), 1);
+        agent.reload(second);
+        await_content(&agent.path("real/ca"), "2\n");
+    });
+}

@@ -2,6 +2,7 @@
 
 pub(crate) mod content;
 mod judge;
+mod place;
 mod source;
 mod target;
 
@@ -72,8 +73,12 @@ impl FileWatcher {
 
     async fn keep_targets(&mut self) -> Vec<Kept> {
         let good = self.good();
-        join_all(self.targets.iter_mut().map(|target| target.keep(good.clone(), &self.config, &self.context)))
-            .await
+        join_all(
+            self.targets
+                .iter_mut()
+                .map(|target| target.keep(good.clone(), &self.source.way, &self.config, &self.context)),
+        )
+        .await
     }
 
     /// Gives nothing while the source is changing, unless that goes on and on.

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::PATIENCE;
 use super::content::Content;
+use super::place::{self, Place};
 use crate::host::disk::errand::Routine;
 use crate::input;
 
@@ -34,12 +35,14 @@ struct Reading {
 
 pub struct Source {
     path: PathBuf,
-    reader: Routine<Reading>,
+    reader: Routine<(Reading, Vec<Place>)>,
     /// The last reading, and when it will have been still for long enough.
     last: Option<(Reading, Instant)>,
     held_pem: bool,
     pub state: State,
     pub good: Option<Arc<Content>>,
+    /// As of the last reading. A target must not wait for the source's disk to find it out.
+    pub way: Vec<Place>,
 }
 
 impl Source {
@@ -51,6 +54,7 @@ impl Source {
             held_pem: false,
             state: State::Changing,
             good: None,
+            way: Vec::new(),
         }
     }
 
@@ -60,11 +64,14 @@ impl Source {
         let path = self.path.clone();
         self.reader.collect();
         if self.reader.is_idle() {
-            self.reader.start(format!("read {path:?}"), None, move || read(&path));
+            self.reader.start(format!("read {path:?}"), None, move || (read(&path), place::way_to(&path)));
         }
         self.reader.settle().await;
         match self.reader.last.take().filter(|_| self.reader.is_idle()) {
-            Some(Ok(reading)) => self.consider(reading, Instant::now()),
+            Some(Ok((reading, way))) => {
+                self.way = way;
+                self.consider(reading, Instant::now());
+            }
             Some(Err(why)) => self.fail(&format!("was not read: {why}")),
             None => self.fail("cannot be read: its disk does not answer"),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::PATIENCE;
 use super::content::Content;
+use super::place::{self, Place};
 use crate::config::file::File;
 use crate::health::{Reason, Verdict};
 use crate::host::disk::errand::Routine;
@@ -27,13 +28,22 @@ impl Target {
     }
 
     /// Makes the target hold `good`. With no good copy, it sees whether an earlier run left one there.
-    pub async fn keep(&mut self, good: Option<Arc<Content>>, config: &Arc<File>, context: &Context) -> Kept {
+    pub async fn keep(
+        &mut self,
+        good: Option<Arc<Content>>,
+        source: &[Place],
+        config: &Arc<File>,
+        context: &Context,
+    ) -> Kept {
         self.keeper.collect();
         if self.keeper.is_idle() {
-            let (path, config) = (self.path.clone(), config.clone());
+            let (path, source, config) = (self.path.clone(), source.to_vec(), config.clone());
             let (mode, runtime_dir) = (context.mode, context.runtime_dir.clone());
             self.keeper.start(format!("keep {path:?}"), None, move || match good {
-                Some(good) => put(&good, &path, &config, mode, &runtime_dir).map(|()| Some(good)),
+                Some(good) => {
+                    place::take(&path, &config, &source, &runtime_dir).map_err(|why| aliased(&path, &why))?;
+                    put(&good, &path, &config, mode, &runtime_dir).map(|()| Some(good))
+                }
                 None => Ok(left_at(&path, &config).map(Arc::new)),
             });
         }
@@ -85,6 +95,11 @@ fn left_at(path: &Path, config: &File) -> Option<Content> {
     path.symlink_metadata().ok().filter(|inode| inode.is_file())?;
     let content = Content::parse(input::read(path, input::FILE_LIMIT).ok()?).ok()?;
     publish::is_right(path, &content.bytes, config.access).then_some(content)
+}
+
+fn aliased(path: &Path, why: &str) -> Verdict {
+    let message = format!("{} is not written: by way of a symlink or a mount, {why}", path.display());
+    failed(message, "Name another target")
 }
 
 fn failed(message: String, hint: &str) -> Verdict {
