@@ -46,6 +46,7 @@ pub async fn run(config_path: &Path, config: Config) -> Result<(), String> {
     let (hangups, mut terminate, mut interrupt) =
         (catch(SignalKind::hangup())?, catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
     let claim = Claim::take(&config.runtime_dir)?;
+    store::sweep_drafts(&store::private_dir(&config.runtime_dir));
     let listener = requests::listen(&config.runtime_dir)?;
     let daemon = Daemon::new(&config);
     tracing::info!("hostkeel {} is starting", env!("CARGO_PKG_VERSION"));
@@ -77,7 +78,9 @@ pub async fn run(config_path: &Path, config: Config) -> Result<(), String> {
 
 async fn make_state_dir(config: &Config) {
     let dir = config.state_dir.clone();
-    if let Err(error) = unblock(move || store::make_private_dir(&dir)).await {
+    if let Err(error) =
+        unblock(move || store::make_private_dir(&dir).map(|()| store::sweep_drafts(&dir))).await
+    {
         tracing::warn!(
             "cannot make state_dir {}: {error}; state is kept until the next boot only",
             config.state_dir.display()

@@ -17,6 +17,9 @@ use crate::input;
 
 const VERSION: u32 = 1;
 
+/// A draft is named `NAME.PID.hostkeel-draft`, since a command may write beside the agent.
+const DRAFT: &str = ".hostkeel-draft";
+
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
     version: u32,
@@ -98,13 +101,24 @@ pub fn decode<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> io::Result<T> {
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let write = || {
         make_private_dir(path.parent().unwrap_or(path))?;
-        let draft = path.with_extension(format!("{}.tmp", std::process::id()));
+        let draft = path.with_extension(format!("{}{DRAFT}", std::process::id()));
         let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
         let done =
             file.write_all(bytes).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, path));
         done.inspect_err(|_| drop(fs::remove_file(&draft)))
     };
     write().map_err(|cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display())))
+}
+
+/// Deletes the drafts of processes that were killed as they wrote. One may hold a token.
+pub fn sweep_drafts(dir: &Path) {
+    for entry in dir.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let writer = name.to_str().and_then(|name| name.strip_suffix(DRAFT)?.rsplit('.').next());
+        if writer.is_some_and(|pid| !Path::new("/proc").join(pid).exists()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Any parents that it makes are open to all: one of them may be runtime_dir.
@@ -163,5 +177,16 @@ mod tests {
 
         fs::write(state.join("n.json"), r#"{"version":2,"data":2}"#).unwrap();
         assert!(store.load::<u32>("n").await.unwrap_err().to_string().contains("later release"));
+    }
+
+    #[test]
+    fn only_the_drafts_of_dead_processes_are_swept() {
+        let dir = tempfile::tempdir().unwrap();
+        let own = format!("n.{}{DRAFT}", std::process::id());
+        for (name, stays) in [("n.json", true), (&own, true), (&format!("n.99999999{DRAFT}"), false)] {
+            fs::write(dir.path().join(name), "").unwrap();
+            sweep_drafts(dir.path());
+            assert_eq!(dir.path().join(name).exists(), stays, "{name}");
+        }
     }
 }

@@ -82,7 +82,7 @@ fn a_reader_sees_only_whole_files_across_1000_publications_and_random_kills() {
         }
         assert!(reader.finish() > 100);
         assert_eq!(agent.path("run/tokens/t").metadata().unwrap().ino(), inode);
-        assert!(agent.path("run/private").read_dir().unwrap().count() < 10, "drafts pile up");
+        assert_eq!(shell(&format!("find {:?} -name 't.*' ! -name t.token", agent.path("run/private"))), "");
     });
 }
 

@@ -167,7 +167,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (store, state) = (store_in(dir.path()), dir.path().join("state"));
         // Opening a FIFO for writing blocks as a hung disk would.
-        let draft = state.join(format!("hang.{}.tmp", std::process::id()));
+        let draft = state.join(format!("hang.{}.hostkeel-draft", std::process::id()));
         fs::create_dir(&state).unwrap();
         nix::unistd::mkfifo(&draft, nix::sys::stat::Mode::S_IRWXU).unwrap();
         store.save("hang", &0).await.unwrap();
