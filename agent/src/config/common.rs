@@ -1,5 +1,7 @@
 //! Groups of keys that several sections have.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -28,6 +30,10 @@ impl Access {
     /// The agent's own user and group.
     pub fn own(mode: u32) -> Self {
         Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), mode }
+    }
+
+    pub fn of(file: &Metadata) -> Self {
+        Self { uid: file.uid(), gid: file.gid(), mode: file.mode() & 0o7777 }
     }
 
     pub(super) fn parse(table: &Table, default_mode: u32) -> Result<Self, Error> {

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -101,8 +101,7 @@ impl Dir {
 }
 
 fn has_access(file: &File, access: Access) -> io::Result<bool> {
-    let metadata = file.metadata()?;
-    Ok(access == Access { uid: metadata.uid(), gid: metadata.gid(), mode: metadata.mode() & 0o7777 })
+    Ok(Access::of(&file.metadata()?) == access)
 }
 
 fn set_access(file: &File, access: Access) -> io::Result<()> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Published, Token};
+use crate::config::Access;
 use crate::config::token::{self as config, Format, Issuer};
 use crate::host::clock::{Uptime, boot_id};
 use crate::host::store;
@@ -47,6 +48,20 @@ impl Files {
         store::private_dir(&self.runtime_dir).join(format!("{}.token", self.name))
     }
 
+    /// It tells other users what only the record could: that the published token is of no use.
+    fn dead_mark(&self) -> PathBuf {
+        self.runtime_dir.join("tokens").join(format!(".{}.dead", self.name))
+    }
+
+    fn mark(&self, is_dead: bool) {
+        // Where this fails, they still go by the token's expiry.
+        if is_dead {
+            let _ = publish::ensure(&self.runtime_dir, &self.dead_mark(), b"", Access::own(0o644));
+        } else {
+            let _ = std::fs::remove_file(self.dead_mark());
+        }
+    }
+
     /// Every path at which a change calls for [`Self::publish`].
     pub(super) fn paths(&self) -> Vec<PathBuf> {
         Format::ALL.map(|format| self.path(format)).into_iter().chain([self.record_path()]).collect()
@@ -83,7 +98,24 @@ impl Files {
                 None => drop(dir.unlink(format.file_name().as_ref())),
             }
         }
+        let is_dead = !token.is_live(Uptime::now());
+        // After a failure, the files may still hold the token that the mark is about.
+        if is_dead || result.is_ok() {
+            self.mark(is_dead);
+        }
         result
+    }
+
+    /// For the token of another config. Its files stay for those who read them, as far as `config` allows.
+    pub(super) fn disown(&self, config: &config::Token) {
+        self.mark(true);
+        for format in Format::ALL {
+            let path = self.path(format);
+            let has_access = path.symlink_metadata().is_ok_and(|file| Access::of(&file) == config.access);
+            if !has_access || !config.formats.contains(&format) {
+                let _ = std::fs::remove_file(path);
+            }
+        }
     }
 
     pub(super) fn remember(&self, record: &Record) -> io::Result<()> {
@@ -99,13 +131,14 @@ impl Files {
         for path in self.paths() {
             let _ = std::fs::remove_file(path);
         }
+        self.mark(false);
     }
 
     pub fn has_just_died(&self) -> bool {
         self.record().is_some_and(|record| record.token.has_just_died(Uptime::now()))
     }
 
-    /// The live token, for a command. Other users than the agent's have only `token.json` to go by.
+    /// The live token, for a command. Other users than the agent's cannot read the record.
     pub fn live(&self) -> Result<Published, String> {
         let (published, is_live) = match self.record() {
             Some(Record { token, resource, .. }) => {
@@ -116,7 +149,7 @@ impl Files {
                 let bytes = input::read(&path, input::FILE_LIMIT).map_err(|error| error.to_string())?;
                 let published: Published =
                     serde_json::from_slice(&bytes).map_err(|_| format!("{} is damaged", path.display()))?;
-                let is_live = Timestamp::now() < published.expires_at;
+                let is_live = Timestamp::now() < published.expires_at && !self.dead_mark().exists();
                 (published, is_live)
             }
         };

@@ -93,11 +93,12 @@ impl Keeper {
         }
     }
 
-    /// Marks a token from another config as dead.
+    /// Marks a token from another config as dead, so that no command hands it out as ours.
     pub fn disown(&self, mut record: Record) {
         if self.publishes {
             record.token.deadline = record.token.deadline.min(Uptime::now());
             self.remember(&record);
+            self.files.disown(&self.config);
         }
     }
 

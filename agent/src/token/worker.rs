@@ -85,7 +85,6 @@ impl<'a, I: Issuer> Worker<'a, I> {
         };
         let Some(record) = self.keeper.files.record() else { return };
         if !fits(&record) {
-            // Its files stay for those who read them, but no command may hand it out as ours.
             return self.keeper.disown(record);
         }
         let Record { identity, token, hook_owed, .. } = record;

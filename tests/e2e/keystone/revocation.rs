@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use hostkeel_tests::server::{Response, Server};
 use hostkeel_tests::wait;
+use nix::sys::signal::Signal;
 
 use super::*;
+use crate::tokens::handing_over::other_user;
 
 /// Its tokens are 1, 2, 3 and so on.
 #[derive(Default)]
@@ -39,10 +41,14 @@ fn start(verify_every: &str) -> (Arc<Script>, Server, Agent) {
 fn a_revoked_token_is_not_handed_out_while_the_next_login_hangs() {
     sandbox::isolated(|| {
         let (script, keystone, agent) = start("200ms");
+        agent.write("conf.d/shared.toml", "token.os.group = '10011'");
+        agent.signal(Signal::SIGHUP);
+        let as_user = other_user(&agent);
+        wait::until("the group has the token", || as_user("hostkeel token os").code == 0);
         script.logins_hang.store(true, SeqCst);
         script.revoked_up_to.store(1, SeqCst);
         wait::until("it logs in again", || simulator::logins(&keystone).len() > 1);
-        assert_eq!(agent.cli(&["token", "os"]).code, 1);
+        assert_eq!((agent.cli(&["token", "os"]).code, as_user("hostkeel token os").code), (1, 1));
         agent.await_reason(SUBJECT, "Expired");
     });
 }

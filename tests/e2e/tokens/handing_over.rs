@@ -7,6 +7,7 @@ use hostkeel_tests::agent::{Agent, binary};
 use hostkeel_tests::imds::{self, Imds};
 use hostkeel_tests::process::{Output, shell};
 use hostkeel_tests::sandbox::isolated;
+use hostkeel_tests::wait;
 
 #[test]
 fn files_and_commands_give_the_same_token_in_each_format() {
@@ -55,20 +56,7 @@ fn another_user_reads_only_the_tokens_of_its_group_and_can_change_nothing() {
             imds.section_for("private", "other")
         ));
         agent.cli(&["wait"]).success();
-        let dir = agent.path("").display().to_string();
-        shell(&format!(
-            "chmod 755 {dir} && mount -t tmpfs tmpfs /mnt && install {} /mnt/hostkeel",
-            binary().display()
-        ));
-        let as_user = |script: &str| {
-            let mut command = Command::new("setpriv");
-            command.args(["--reuid=10011", "--regid=10011", "--clear-groups", "sh", "-c"]);
-            Output::of(
-                command
-                    .arg(script.replace("hostkeel", "/mnt/hostkeel --config hostkeel.toml"))
-                    .current_dir(&dir),
-            )
-        };
+        let as_user = other_user(&agent);
         for allowed in ["cat run/tokens/shared/token", "hostkeel token shared"] {
             assert_eq!(as_user(allowed).success(), agent.token("shared"));
         }
@@ -92,4 +80,43 @@ fn another_user_reads_only_the_tokens_of_its_group_and_can_change_nothing() {
         }
         assert_eq!((agent.cli(&["status"]).code, imds.server.requests().len()), (0, 2));
     });
+}
+
+#[test]
+fn a_token_of_an_earlier_config_is_handed_to_nobody_and_obeys_a_tighter_mode() {
+    isolated(|| {
+        let imds = Imds::caching(3600);
+        let config = |resource, keys| imds.section_for("t", resource) + keys;
+        let shared = "group = '10011'\nformats = ['header']";
+        let agent = Agent::running(&config("old", shared));
+        let (old, as_user) = (agent.token("t"), other_user(&agent));
+        imds.set_fault(Some(imds::error(500, "down")));
+        agent.reload(&config("new", shared));
+        agent.await_reason("token:t", "Missing");
+        assert_eq!(as_user("cat run/tokens/t/token").success(), old);
+        assert_eq!((as_user("hostkeel token t").code, as_user("hostkeel exec t -- true").code), (1, 1));
+
+        agent.reload(&config("new", "group = '10011'"));
+        wait::until("the format goes", || !agent.token_file("t", "header").exists());
+        assert_eq!(agent.token("t"), old);
+        agent.reload(&config("new", ""));
+        wait::until("the group is shut out", || as_user("cat run/tokens/t/*").stdout.is_empty());
+
+        imds.set_fault(None);
+        agent.reload(&config("new", shared));
+        agent.await_reason("token:t", "Ok");
+        assert_eq!(as_user("hostkeel token t").success(), agent.next_token("t", &old));
+    });
+}
+
+/// Runs a script beside the agent's config, as the user and group 10011.
+pub fn other_user(agent: &Agent) -> impl Fn(&str) -> Output + use<> {
+    let dir = agent.path("");
+    shell(&format!("chmod 755 {dir:?} && mount -t tmpfs tmpfs /mnt && install {:?} /mnt/hostkeel", binary()));
+    move |script| {
+        let mut command = Command::new("setpriv");
+        command.args(["--reuid=10011", "--regid=10011", "--clear-groups", "sh", "-c"]);
+        command.arg(script.replace("hostkeel", "/mnt/hostkeel --config hostkeel.toml"));
+        Output::of(command.current_dir(&dir))
+    }
 }

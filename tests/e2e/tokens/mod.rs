@@ -1,7 +1,7 @@
 //! Tokens, against the IMDS simulator.
 
 mod endpoint;
-mod handing_over;
+pub mod handing_over;
 mod imds;
 mod outages;
 mod publishing;
