@@ -106,7 +106,9 @@ fn a_glob_finds_volumes_as_they_arrive_and_the_worst_decides() {
         });
         assert_eq!(agent.check("mount:etcd").reason, "NotMounted");
 
-        shell("mkdir /mnt/master-of-last-year");
+        shell("mkdir /mnt/master-of-last-year; mount --bind /mnt/master-main /mnt/master-of-last-year");
+        assert!(agent.check("mount:etcd").message.contains("1 of the 2"));
+        insist("umount /mnt/master-of-last-year");
         let events = Disk::mounted("ext4", "/mnt/master-events");
         agent.await_reason("mount:etcd", "Ok");
         insist("mount -o remount,ro /mnt/master-events");

@@ -1,5 +1,6 @@
 //! Whether the right filesystem is at a section's path.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::config::mount::{MOST_MATCHES, Mount};
@@ -28,11 +29,18 @@ pub fn locate(config: &Mount, table: &Table) -> Vec<Place> {
     let places = paths.map(|path| Place::at(path, config.dedicated, table));
     let (mut places, bare): (Vec<_>, Vec<_>) = places.partition(|place| place.mounted.is_some());
     // Once the count is met, a bare directory is only left over from an earlier volume.
-    if config.count.is_none_or(|count| places.len() < count) {
+    if config.count.is_none_or(|count| volumes(config, &places) < count) {
         places.extend(bare);
     }
     places.truncate(MOST_MATCHES + 1);
     places
+}
+
+/// A disk that is mounted twice must not stand in for a missing one.
+fn volumes(config: &Mount, places: &[Place]) -> usize {
+    let mut seen = BTreeSet::new();
+    let mounts = places.iter().filter_map(|place| place.mounted.as_ref());
+    mounts.filter(|entry| !(config.dedicated && entry.whole) || seen.insert(entry.device)).count()
 }
 
 impl Place {
@@ -75,14 +83,15 @@ pub fn miscount(config: &Mount, places: &[Place]) -> Option<Verdict> {
         let message = format!("{glob} matches more than the limit of {MOST_MATCHES} directories");
         return Some(Verdict::new(Reason::CheckFailed, message, "Narrow the glob"));
     }
-    if places.len() >= wanted {
+    let found = volumes(config, places);
+    // A bare directory has a fault of its own.
+    if found + places.iter().filter(|place| place.mounted.is_none()).count() >= wanted {
         return None;
     }
     let nowhere = Place { path: config.path.clone(), ..Place::default() };
     if places.is_empty() && config.device.is_some() {
         return nowhere.fault(config, None);
     }
-    let found = places.iter().filter(|place| place.mounted.is_some()).count();
     let message = format!("{glob} matches {found} of the {wanted} volumes expected");
     Some(
         Verdict::new(Reason::NotMounted, message, "See with `lsblk` whether the others are attached")
