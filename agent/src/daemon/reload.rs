@@ -34,33 +34,38 @@ impl Daemon {
             let since = NotifyState::monotonic_usec_now();
             systemd::notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>()).await;
             let loaded = load_again(path, first).await;
-            let verdict = loaded.as_ref().err().map(|why| {
-                Verdict::new(
-                    Reason::ReloadRefused,
-                    format!("reload refused, and the old config runs on: {why}"),
-                    "Mend it, check it with `hostkeel validate`, and send SIGHUP again",
-                )
-            });
-            match (&loaded, &verdict) {
-                (Ok(config), _) => {
+            match &loaded {
+                Ok(config) => {
                     services.converge(config, &self.runner, &self.troubles, &self.on_condition).await
                 }
                 // The condition stays the same, so it makes no entry.
-                (_, Some(verdict)) if was_refused => tracing::warn!("{}", verdict.message),
-                _ => {}
+                Err(verdict) if was_refused => tracing::warn!("{}", verdict.message),
+                Err(_) => {}
             }
-            refusal.set(verdict);
+            refusal.set(loaded.as_ref().err().cloned());
             own_health::post(&self.runner, &self.troubles).await;
             was_refused = loaded.inspect(|_| tracing::info!("reloaded the config")).is_err();
         }
     }
 }
 
-async fn load_again(path: &Path, first: &Config) -> Result<Config, String> {
+async fn load_again(path: &Path, first: &Config) -> Result<Config, Verdict> {
+    let refused = |why: &str, hint| {
+        Verdict::new(
+            Reason::ReloadRefused,
+            format!("reload refused, and the old config runs on: {why}"),
+            hint,
+        )
+    };
+    let bad =
+        |why: String| refused(&why, "Mend it, check it with `hostkeel validate`, and send SIGHUP again");
     let path = path.to_owned();
-    let config = unblock(move || Config::load(&path)).await.map_err(|error| error.to_string())?;
+    let config = unblock(move || Config::load(&path)).await.map_err(|error| bad(error.to_string()))?;
     if (&config.runtime_dir, &config.state_dir) != (&first.runtime_dir, &first.state_dir) {
-        return Err("a new runtime_dir or state_dir needs a restart".into());
+        return Err(refused(
+            "a new runtime_dir or state_dir needs a restart",
+            "Run `systemctl restart hostkeel`",
+        ));
     }
-    check_medium(&config).map(|()| config)
+    check_medium(&config).map_err(bad).map(|()| config)
 }

@@ -92,9 +92,15 @@ fn a_broken_or_deleted_file_leaves_the_old_credentials_in_use_and_says_so() {
             agent.cli(&["refresh", "os"]).success();
             assert_ne!(agent.token("os"), old);
 
+            assert!(agent.await_reason(SUBJECT, "RefreshFailing").message.contains("stays in use"));
+
             agent.write("os", &good);
             agent.await_reason(SUBJECT, "Ok");
         }
+        agent.stop();
+        fs::remove_file(agent.path("os")).unwrap();
+        agent.start();
+        assert!(agent.await_reason(SUBJECT, "RefreshFailing").message.contains("no new token can be had"));
     });
 }
 

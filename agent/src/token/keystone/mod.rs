@@ -87,7 +87,8 @@ impl Issuer for Keystone {
 
     fn warning(&self, token: &Token) -> Option<Verdict> {
         let now = Timestamp::now().checked_add(token.skew).ok()?;
-        warning::judge(self.files.trouble(), token.cloud.as_ref()?, now)
+        let trouble = self.files.trouble().map(|trouble| (trouble, self.files.credentials().is_some()));
+        warning::judge(trouble, token.cloud.as_ref()?, now)
     }
 }
 

@@ -13,13 +13,22 @@ pub const INSECURE: &str = "the credentials turn off the check of the cloud's TL
 
 const NOTICE: Duration = DAY.saturating_mul(7);
 
-/// `trouble` is why the credential files cannot be used. `now` is by Keystone's clock.
-pub fn judge(trouble: Option<&remote::Error>, cloud: &Cloud, now: Timestamp) -> Option<Verdict> {
-    if let Some(trouble) = trouble {
+/// `trouble` is why the credential files cannot be used, and whether earlier credentials are held.
+/// `now` is by Keystone's clock.
+pub fn judge(trouble: Option<(&remote::Error, bool)>, cloud: &Cloud, now: Timestamp) -> Option<Verdict> {
+    if let Some((trouble, has_earlier)) = trouble {
+        let (outlook, hint) = if has_earlier {
+            (
+                "what was read before stays in use",
+                "Mend the file before a restart, or a change to the section",
+            )
+        } else {
+            ("no new token can be had", "Mend the file before the token expires")
+        };
         return Some(Verdict::new(
             Reason::RefreshFailing,
-            format!("{trouble}; what was read before stays in use"),
-            "Mend the file before the agent restarts; `hostkeel validate` checks it",
+            format!("{trouble}; {outlook}"),
+            format!("{hint}; `hostkeel validate` checks it"),
         ));
     }
     let left = |end: Timestamp| Duration::try_from(end.duration_since(now)).unwrap_or_default();
@@ -48,7 +57,7 @@ mod tests {
             (None, Some(8), true, Some(Reason::Insecure)),
             (None, Some(7), true, Some(Reason::CredentialExpiring)),
             (None, Some(-1), false, Some(Reason::CredentialExpiring)),
-            (Some(&broken), Some(1), true, Some(Reason::RefreshFailing)),
+            (Some((&broken, true)), Some(1), true, Some(Reason::RefreshFailing)),
         ] {
             let cloud = Cloud {
                 credential_expires_at: days_left

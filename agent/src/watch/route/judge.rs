@@ -72,7 +72,11 @@ pub fn faults(scope: &Scope, tables: &Tables, dead: &BTreeSet<Hop>, earlier: &Ea
                 "Restart the network plugin, which may not have noticed; if this is meant, restart hostkeel";
             add(
                 Target::Within,
-                Some(Verdict::new(Reason::RouteLost, "every route inside `within` is gone", hint)),
+                Some(Verdict::new(
+                    Reason::RouteLost,
+                    "no route inside `within` goes through a gateway any more",
+                    hint,
+                )),
             );
         }
     }
