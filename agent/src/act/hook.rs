@@ -16,10 +16,25 @@ const MARK: &str = "HOSTKEEL_HOOK_ID";
 /// Credentials, and systemd's channels to the agent itself.
 const WITHHELD: [&str; 4] = ["OS_", "NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_"];
 
+/// What becomes of a hook that still runs when the agent stops.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AtExit {
+    Kill,
+    /// For a restart: cut off between its stop and its start, it would leave the program down.
+    Leave,
+}
+
 /// Runs `hook` with `variables` in its environment. The error says how it failed.
 ///
-/// Its output is not read, since it may hold a token. Under systemd it goes to the hook's own unit.
-pub async fn run(hook: &Hook, variables: &[(&str, String)]) -> Result<(), String> {
+/// It has a task of its own, so that a reload does not cut it short. Its output is not read, since it
+/// may hold a token. Under systemd it goes to the hook's own unit.
+pub async fn run(hook: &Hook, variables: &[(&'static str, String)], at_exit: AtExit) -> Result<(), String> {
+    let (hook, variables) = (hook.clone(), variables.to_vec());
+    let task = tokio::task::spawn_local(async move { follow(&hook, &variables, at_exit).await });
+    task.await.unwrap_or_else(|_| Err("its task has panicked".into()))
+}
+
+async fn follow(hook: &Hook, variables: &[(&str, String)], at_exit: AtExit) -> Result<(), String> {
     let id = format!("hostkeel-hook-{:016x}", fastrand::u64(..));
     let in_unit = std::env::var_os("NOTIFY_SOCKET").is_some() && sd_notify::booted().unwrap_or(false);
     let (mut command, patience) = if in_unit {
@@ -37,8 +52,13 @@ pub async fn run(hook: &Hook, variables: &[(&str, String)]) -> Result<(), String
 
     let (program, started) = (&hook.program, tokio::time::Instant::now());
     let mut child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
-    let mut running = Running { group: child.id().map(|id| Pid::from_raw(id.cast_signed())), id };
+    let mut running = Running {
+        group: child.id().map(|id| Pid::from_raw(id.cast_signed())),
+        id,
+        is_spared: at_exit == AtExit::Leave,
+    };
     let Ok(status) = tokio::time::timeout(patience, child.wait()).await else {
+        running.is_spared = false;
         return Err(timed_out(hook));
     };
     running.group = None;
@@ -82,16 +102,17 @@ fn as_unit(hook: &Hook, variables: &[(&str, String)], unit: &str) -> Command {
     command
 }
 
-/// Ends all that a hook started, if it runs out of time or its task is stopped.
+/// Ends all that a hook started, if it runs out of time or the agent stops.
 struct Running {
     /// Set until the leader is reaped, so the id cannot have been reused.
     group: Option<Pid>,
     id: String,
+    is_spared: bool,
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let Some(group) = self.group else { return };
+        let Some(group) = self.group.filter(|_| !self.is_spared) else { return };
         let _ = killpg(group, Signal::SIGKILL);
         let mark = format!("{MARK}={}", self.id);
         // Reading a process's environment waits for that process's memory.

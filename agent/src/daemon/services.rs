@@ -31,7 +31,7 @@ impl Services {
         let start = Starter { runner, troubles };
 
         let queue = on_condition.clone();
-        queue.enable(config.on_condition.is_some());
+        queue.enable(config.on_condition.is_some(), &runner.board);
         let deliver = async move |hook, runner: &Runner, troubles: &Troubles| {
             queue.deliver(&hook, &runner.context.store, troubles.entry("on_condition")).await
         };

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use crate::act::{hook, pause};
 use crate::config::{Hook, Subject};
-use crate::health::{Condition, Reason, Trouble, Verdict};
+use crate::health::{Board, Condition, Reason, Trouble, Verdict};
 use crate::host::store::Store;
 
 /// Beyond this many waiting changes, only each subject's latest is kept.
@@ -24,8 +24,11 @@ pub struct OnCondition {
 }
 
 impl OnCondition {
-    pub fn enable(&self, enabled: bool) {
-        self.enabled.set(enabled);
+    /// A hook that a reload adds must hear of the faults that stand.
+    pub fn enable(&self, enabled: bool, board: &Board) {
+        if !self.enabled.replace(enabled) {
+            board.conditions().iter().for_each(|condition| self.enqueue(condition));
+        }
     }
 
     pub fn enqueue(&self, condition: &Condition) {
@@ -94,7 +97,7 @@ impl OnCondition {
                     "Mend the hook; this clears when it next succeeds",
                 )
             };
-            trouble.set(hook::run(on_condition, &variables).await.err().map(failed));
+            trouble.set(hook::run(on_condition, &variables, hook::AtExit::Kill).await.err().map(failed));
         }
     }
 }

@@ -142,7 +142,7 @@ impl Keeper {
                 continue;
             }
             self.update();
-            let outcome = hook::run(on_change, &variables).await;
+            let outcome = hook::run(on_change, &variables, hook::AtExit::Kill).await;
             self.seen.borrow_mut().hook_error = outcome.err();
             self.update();
         }

@@ -112,3 +112,19 @@ fn a_queued_command_or_an_unreadable_queue_or_a_damaged_record_holds_a_restart_b
         program.await_starts(2);
     });
 }
+
+#[test]
+fn neither_a_reload_nor_a_stop_cuts_a_restart_command_off_halfway() {
+    sandbox::isolated(|| {
+        let (imds, program) = (Imds::fresh(5), Program::start(&["uploader"], IDLE));
+        let script =
+            "cd $0; touch stay-down; kill $HOSTKEEL_PID; until test -e go; do sleep 0.1; done; rm stay-down";
+        let keys = format!("restart = ['sh', '-c', '{script}', {:?}]\n", program.path(""));
+        let mut agent = Agent::running(&config(&imds, &keys));
+        wait::until("the command has begun", || program.path("stay-down").exists());
+        agent.reload(&config(&imds, &(keys + "restart_timeout = '1m'")));
+        agent.stop();
+        program.switch("go", true);
+        program.await_starts(2);
+    });
+}

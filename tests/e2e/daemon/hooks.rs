@@ -138,3 +138,20 @@ fn a_timed_pause_ends_by_itself_and_a_failing_on_condition_is_reported() {
         );
     });
 }
+
+#[test]
+fn an_on_condition_that_a_reload_adds_hears_of_standing_faults_and_is_not_cut_short_by_the_next() {
+    isolated(|| {
+        let fault = "[reach.r]\nurl = 'tcp://127.0.0.1:1'\n";
+        let mut agent = with_recorder(fault, "$HOSTKEEL_SUBJECT $HOSTKEEL_REASON");
+        agent.start();
+        agent.await_reason("reach:r", "Refused");
+        let script = "cd $0; touch begun; until test -e go; do sleep 0.1; done; ./hook";
+        let hook = format!("on_condition = ['sh', '-c', '{script}', {:?}]\n", agent.path(""));
+        agent.reload(&format!("hook_timeout = '2m'\n{hook}{fault}"));
+        wait::until("the hook has begun", || agent.path("begun").exists());
+        agent.reload(&format!("hook_timeout = '3m'\n{hook}{fault}"));
+        agent.write("go", "");
+        await_calls(&agent, &["reach:r Refused"]);
+    });
+}

@@ -83,7 +83,9 @@ impl Attempt {
             Method::Signal(signal) => {
                 self.old.signal(*signal).map_err(|error| format!("cannot send it {signal}: {error}"))
             }
-            Method::Command(command) => hook::run(command, &[("HOSTKEEL_PID", pid.to_string())]).await,
+            Method::Command(command) => {
+                hook::run(command, &[("HOSTKEEL_PID", pid.to_string())], hook::AtExit::Leave).await
+            }
         };
         (self.struck, self.failure) = (Uptime::now(), outcome.err());
     }
