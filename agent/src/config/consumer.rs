@@ -15,6 +15,8 @@ use super::{Config, Error, Hook, Section};
 pub struct Consumer {
     /// The name of the agent's own token from the program's issuer.
     pub token: String,
+    /// Changes when that token's earlier times no longer say anything about the program's.
+    pub whose: String,
     pub login: Login,
     /// The program's name, then whole arguments. Never empty.
     pub process: Vec<String>,
@@ -69,9 +71,9 @@ pub(super) fn parse(table: &Table, config: &Config) -> Result<Consumer, Error> {
         "allow_downtime",
     ])?;
     let token: String = table.required("token")?;
-    let login = match config.token(&token).map_err(|why| table.error("token", why))?.issuer {
-        Issuer::Azure(_) => Login::Shared,
-        Issuer::Keystone(_) => Login::Own,
+    let (whose, login) = match &config.token(&token).map_err(|why| table.error("token", why))?.issuer {
+        Issuer::Azure(azure) => (azure.whose(), Login::Shared),
+        Issuer::Keystone(_) => (token.clone(), Login::Own),
     };
     let process: Vec<String> = table.required("process")?;
     if process.first().is_none_or(|program| program.contains(" -")) {
@@ -80,7 +82,7 @@ pub(super) fn parse(table: &Table, config: &Config) -> Result<Consumer, Error> {
             table.error("process", format_args!("must list a program and arguments, as in {example}"))
         );
     }
-    Ok(Consumer { token, login, process, restart: restart(table, config)? })
+    Ok(Consumer { token, whose, login, process, restart: restart(table, config)? })
 }
 
 /// The guards are checked even with no restart, so that turning one on brings no surprise.

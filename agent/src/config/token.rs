@@ -38,6 +38,17 @@ pub struct Azure {
     pub imds_url: Option<Url>,
 }
 
+impl Azure {
+    /// Tells this section's tokens from those of any other identity or audience.
+    pub fn whose(&self) -> String {
+        let identity = match &self.identity {
+            Identity::System => "",
+            Identity::ClientId(id) | Identity::ObjectId(id) | Identity::ResourceId(id) => id,
+        };
+        format!("{} {identity} {}", self.resource, self.imds_url.as_ref().map_or("", Url::as_str))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Identity {
     System,

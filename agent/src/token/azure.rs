@@ -52,12 +52,7 @@ impl Imds {
 
 impl Issuer for Imds {
     fn identity(&self) -> Option<String> {
-        let Azure { resource, identity, imds_url } = &self.config;
-        let identity = match identity {
-            Identity::System => String::new(),
-            Identity::ClientId(id) | Identity::ObjectId(id) | Identity::ResourceId(id) => id.clone(),
-        };
-        Some(format!("{resource} {identity} {}", imds_url.as_ref().map_or("", |url| url.as_str())))
+        Some(self.config.whose())
     }
 
     async fn fetch(&mut self, _insist: bool) -> Result<Issued, Failure> {

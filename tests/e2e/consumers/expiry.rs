@@ -52,3 +52,18 @@ fn of_two_processes_that_match_neither_is_restarted() {
         assert_eq!(twins.each_ref().map(Program::starts), [1, 1]);
     });
 }
+
+#[test]
+fn the_tokens_of_a_wrong_identity_are_forgotten_once_it_is_corrected() {
+    sandbox::isolated(|| {
+        let imds = Imds::caching(86400);
+        let config = |resource| imds.section_for("storage", resource) + &section(&["uploader"], "");
+        let agent = Agent::running(&config("wrong"));
+        agent.token("storage");
+        let _program = Program::start(&["uploader"], IDLE);
+        agent.await_reason(SUBJECT, "Ok");
+        imds.change(|imds| imds.lifetime = 5);
+        agent.reload(&config("right"));
+        agent.await_reason(SUBJECT, "TokenExpired");
+    });
+}

@@ -30,6 +30,8 @@ fn a_process_that_ignores_its_signal_gets_no_second_one_from_any_agent() {
         agent.await_reason(SUBJECT, "RestartFailed");
         let_tokens_pass(&agent);
         assert_eq!((program.starts(), program.lines("signals").len()), (1, 1));
+        agent.reload(&config(&imds, "signal = 'TERM'"));
+        program.await_starts(2);
     });
 }
 

@@ -134,6 +134,7 @@ mod tests {
         let restart =
             Restart { method, etcd_lock: None, kops_backup: None, allow_downtime: false, timeout: None };
         let config = Consumer {
+            whose: String::new(),
             token: "t".into(),
             login: Login::Shared,
             process: vec!["p".into()],

@@ -6,20 +6,23 @@ use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use crate::act::restart::{Attempt, Obstacle};
+use crate::config::consumer::{Consumer, Method};
 use crate::host::clock::boot_id;
 use crate::host::store::Store;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
     boot_id: String,
-    /// The name of the token that `history` is of.
-    token: String,
+    /// Whose tokens `history` is of.
+    whose: String,
     pub history: History,
+    /// The program and the way of restarting it that `attempt` is of.
+    order: Vec<String>,
     pub attempt: Option<Attempt>,
 }
 
 impl Memory {
-    pub async fn load(store: &Store, name: &str, token: &str) -> Result<Self, Obstacle> {
+    pub async fn load(store: &Store, name: &str, config: &Consumer) -> Result<Self, Obstacle> {
         let stored = store.load::<Self>(&file_name(name)).await.map_err(|error| {
             let cause = format!("cannot tell whether a restart is under way: {error}");
             Obstacle::new(cause, "Check the disk under state_dir, and delete that file if it is damaged")
@@ -27,13 +30,25 @@ impl Memory {
         let boot_id = boot_id();
         // No process outlives a boot, and a lease runs out by itself.
         let stored = stored.filter(|stored| stored.boot_id == boot_id).unwrap_or_default();
-        let history = if stored.token == token { stored.history } else { History::default() };
-        Ok(Self { boot_id, token: token.into(), history, attempt: stored.attempt })
+        let (whose, order) = (config.whose.clone(), order(config));
+        let history = if stored.whose == whose { stored.history } else { History::default() };
+        // A corrected config gets a try of its own.
+        let attempt = stored.attempt.filter(|_| stored.order == order);
+        Ok(Self { boot_id, whose, history, order, attempt })
     }
 
     pub async fn save(&self, store: &Store, name: &str) -> io::Result<()> {
         store.save(&file_name(name), self).await
     }
+}
+
+fn order(config: &Consumer) -> Vec<String> {
+    let method = match config.restart.as_ref().map(|restart| &restart.method) {
+        Some(Method::Signal(signal)) => vec![signal.to_string()],
+        Some(Method::Command(hook)) => [&hook.program].into_iter().chain(&hook.arguments).cloned().collect(),
+        None => Vec::new(),
+    };
+    [config.process.clone(), method].concat()
 }
 
 fn file_name(name: &str) -> String {

@@ -79,7 +79,7 @@ impl ConsumerWatcher {
     async fn look(&mut self) -> io::Result<()> {
         self.token.tried().await;
         if self.loaded.is_err() {
-            let memory = Memory::load(&self.context.store, &self.name, &self.config.token).await;
+            let memory = Memory::load(&self.context.store, &self.name, &self.config).await;
             self.loaded = memory.map(|memory| self.memory = memory);
         }
         let has_changed = self.find_processes().await?;
