@@ -109,8 +109,15 @@ fn a_queued_command_or_an_unreadable_queue_or_a_damaged_record_holds_a_restart_b
         }
         fs::rename(agent.path("draft"), agent.path("store")).unwrap();
         await_held_back(&agent, command);
+        // As where `url` is one level too high.
+        fs::create_dir(agent.path("store/main")).unwrap();
+        agent.cli(&["pause"]).success();
+        await_held_back(&agent, "paused");
+        fs::rename(agent.path("store/control"), agent.path("store/main/control")).unwrap();
+        agent.cli(&["resume"]).success();
+        await_held_back(&agent, &format!("main/{command}"));
         assert_eq!(program.starts(), 1);
-        fs::remove_file(agent.path("store").join(command)).unwrap();
+        fs::remove_file(agent.path("store/main").join(command)).unwrap();
         program.await_starts(2);
     });
 }

@@ -14,12 +14,21 @@ const PERMANENT: [&str; 2] = ["control/etcd-cluster-spec", "control/etcd-cluster
 pub async fn check_queue_is_empty(backup: &Backup, handle: Option<&Handle>) -> Result<(), Obstacle> {
     let first_queued = async |token: Option<&Token>| {
         let mut queued = None;
-        let note = |object: &Object| {
-            if queued.is_none() && may_be_a_command(object) {
-                queued = Some(quote(&object.name, &[]));
+        // With nothing in control/, `url` may be the folder above a cluster's, so all of it is searched.
+        for folder in [FOLDER, ""] {
+            let mut is_empty = true;
+            let note = |object: &Object| {
+                is_empty = false;
+                if queued.is_none() && may_be_a_command(object) {
+                    queued = Some(quote(&object.name, &[]));
+                }
+            };
+            objects::visit(&backup.location, folder, token.map(Token::access), note).await?;
+            if !is_empty {
+                break;
             }
-        };
-        objects::visit(&backup.location, FOLDER, token.map(Token::access), note).await.map(|_| queued)
+        }
+        Ok(queued)
     };
     let listing = match handle {
         Some(handle) => handle.call(async |token| first_queued(Some(token)).await).await,
@@ -40,7 +49,10 @@ pub async fn check_queue_is_empty(backup: &Backup, handle: Option<&Handle>) -> R
 
 /// An object of a kind that we do not know is doubt. Some stores mark folders with empty ones.
 fn may_be_a_command(object: &Object) -> bool {
-    object.name.ends_with("/_command.json") || (object.size > 0 && !PERMANENT.contains(&object.name.as_str()))
+    let starts = object.name.match_indices(FOLDER).map(|(at, _)| object.name.split_at(at));
+    starts
+        .filter(|(above, _)| above.is_empty() || above.ends_with('/'))
+        .any(|(_, name)| name.ends_with("/_command.json") || (object.size > 0 && !PERMANENT.contains(&name)))
 }
 
 #[cfg(test)]
@@ -55,6 +67,10 @@ mod tests {
             ("control/2026-03-01T10:00:00Z-000000", 0, false),
             ("control/2026-03-01T10:00:00Z-000000/_command.json", 0, true),
             ("control/something-new", 1, true),
+            ("main/control/etcd-cluster-spec", 50, false),
+            ("main/control/2026-03-01T10:00:00Z-000000/_command.json", 9, true),
+            ("main/2026-03-01T10:00:00Z-000000/etcd.backup.gz", 9, false),
+            ("no-control/etcd.backup.gz", 9, false),
         ] {
             let object = Object { name: name.into(), size, modified: jiff::Timestamp::UNIX_EPOCH };
             assert_eq!(may_be_a_command(&object), expected, "{name}");
