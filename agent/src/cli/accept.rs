@@ -19,6 +19,6 @@ pub async fn run(Args { subject }: Args, config: &Config) -> Outcome {
         return Err(Failure::usage(format!("the config has no [etcd.{name}]")));
     };
     let cluster = etcd::accept(name, section, &Store::new(config)).await.map_err(Failure::failed)?;
-    wake_agent(config).await;
+    wake_agent(config).await?;
     output::print(&format!("{subject} now expects {cluster}.\n")).map(|()| Exit::Healthy)
 }

@@ -168,7 +168,20 @@ impl Agent {
     }
 }
 
-/// Makes the running agent, if there is one, look at everything again.
-async fn wake_agent(config: &Config) {
-    let _ = control::ask(&config.runtime_dir, Request::Wake).await;
+/// Makes the running agent, if there is one, look at everything again. Fails if it cannot see what was stored.
+async fn wake_agent(config: &Config) -> Result<(), Failure> {
+    match control::ask(&config.runtime_dir, Request::Wake).await {
+        Ok(Response::Woken { state_dir }) if !is_same_place(&state_dir, &config.state_dir) => {
+            Err(Failure::failed(format!(
+                "this has no effect yet: the running agent still has the state_dir {}; restart it",
+                state_dir.display()
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A relative state_dir is spelt as the path to the config was.
+fn is_same_place(one: &Path, other: &Path) -> bool {
+    one == other || one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }

@@ -36,6 +36,6 @@ async fn set(agent: &Agent, pause: Option<Pause>, news: &str) -> Outcome {
     pause::set(&Store::new(&agent.config), pause)
         .await
         .map_err(|error| Failure::failed(format!("cannot store it: {error}")))?;
-    wake_agent(&agent.config).await;
+    wake_agent(&agent.config).await?;
     output::print(news).map(|()| Exit::Healthy)
 }

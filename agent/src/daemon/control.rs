@@ -36,7 +36,7 @@ pub enum Request {
 pub enum Response {
     Conditions(Vec<Condition>),
     Refreshed { changed: bool },
-    Done,
+    Woken { state_dir: PathBuf },
     Failed(String),
 }
 

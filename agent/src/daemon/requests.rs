@@ -73,7 +73,7 @@ impl Daemon {
             Request::Wake => {
                 own_health::post(&self.runner, &self.troubles).await;
                 wake.send_replace(());
-                Response::Done
+                Response::Woken { state_dir: context.store.dir().into() }
             }
         }
     }

@@ -49,6 +49,10 @@ impl Store {
         }
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.disk
+    }
+
     pub async fn load<T: DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
         let [stand_in, disk] = self.paths(name);
         let (path, bytes) = match read_if_there(&stand_in)? {

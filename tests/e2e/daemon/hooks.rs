@@ -155,3 +155,14 @@ fn an_on_condition_that_a_reload_adds_hears_of_standing_faults_and_is_not_cut_sh
         await_calls(&agent, &["reach:r Refused"]);
     });
 }
+
+#[test]
+fn a_pause_that_the_agent_cannot_see_is_a_failure() {
+    isolated(|| {
+        let agent = Agent::running("");
+        agent.reload("state_dir = 'elsewhere'");
+        assert!(agent.await_reason("agent:self", "ReloadRefused").hint.contains("restart"));
+        let pause = agent.cli(&["pause"]);
+        assert!(pause.code == 1 && pause.stderr.contains("restart it"), "{pause:?}");
+    });
+}

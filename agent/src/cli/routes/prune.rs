@@ -56,7 +56,7 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
         .partition(|route| still_stale.contains(route));
     spared.iter().try_for_each(|route| say(&format!("keeping {route}: the second look differs")))?;
     let deleted = delete(&table, name, &doomed).await;
-    wake_agent(config).await;
+    let _ = wake_agent(config).await;
     deleted.map(|()| done)
 }
 
