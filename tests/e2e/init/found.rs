@@ -189,3 +189,13 @@ fn a_plain_host_is_told_what_was_not_found_or_not_understood() {
         assert_eq!(tree.0.cli(&["init", "--root", "/absent"]).code, 2);
     });
 }
+
+#[test]
+fn an_etcd_with_a_ca_of_its_own_is_left_out_with_its_consumer() {
+    sandbox::isolated(|| {
+        let manager =
+            "command: [/etcd-manager, --cluster-name=etcd-cilium, '--client-urls=https://__name__:4003']";
+        let config = Printed::by(&Tree::kops_azure().pod("etcd-cilium.manifest", manager, ""));
+        assert!(config.0.contains("# [etcd.cilium]") && !config.sections().contains("cilium"));
+    });
+}

@@ -69,6 +69,10 @@ fn etcds(draft: &mut Draft, node: &Node) {
             .path("cert", etcd.tls.cert.as_deref())
             .path("key", etcd.tls.key.as_deref())
             .path("encryption_config", etcd.encryption_config.as_deref());
+        // kops gives any other, such as Cilium's, a CA of its own.
+        let is_foreign = etcd.tls.ca.is_some() && !["main", "events"].contains(&etcd.name.as_str());
+        let section = section
+            .off(is_foreign.then_some("the API server's certificates are not this etcd's; fill in its own"));
         draft.add(match etcd.manager {
             Some(_) => section
                 .line("# Only etcd's container resolves the members' names, so a restart needs their addresses:")
