@@ -138,3 +138,16 @@ fn within_the_grace_the_daemon_stays_ok_and_check_does_not() {
         assert_eq!(agent.check(PODS).reason, "StaleRoute");
     });
 }
+
+#[test]
+fn a_failed_look_at_a_deletion_under_way_is_no_failure_to_delete() {
+    sandbox::isolated(|| {
+        let (arm, mut after_delete) = (Arm::cluster(), false);
+        arm.world().holders.remove(&instance(0));
+        arm.meddle(move |request, _| {
+            std::mem::replace(&mut after_delete, request.method == "DELETE")
+                .then(|| error(503, "ServerTimeout"))
+        });
+        assert!(Agent::new(&arm.config()).cli(&APPLY).success().contains("deleted 1;"));
+    });
+}

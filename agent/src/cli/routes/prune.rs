@@ -30,10 +30,7 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
     };
     let table = Table::new(section.clone(), &Runner::for_command(config).context);
     let first = survey(&table).await?;
-    for Judged { route, evidence, .. } in having(Standing::Unknown, &first) {
-        say(&format!("cannot judge {route}: {evidence}"))?;
-    }
-    let done = if having(Standing::Unknown, &first).next().is_some() { Exit::Unknown } else { Exit::Healthy };
+    let done = tell_doubts(&first)?;
     if having(Standing::Stale, &first).next().is_none() {
         return say("nothing to delete").map(|()| done);
     }
@@ -49,6 +46,7 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
     }
     refuse_too_many(&first, args.force)?;
     let second = survey(&table).await?;
+    let done = if done == Exit::Healthy { tell_doubts(&second)? } else { done };
     refuse_too_many(&second, args.force)?;
     let still_stale: BTreeSet<_> = having(Standing::Stale, &second).map(|judged| &judged.route).collect();
     let (doomed, spared): (Vec<_>, Vec<_>) = having(Standing::Stale, &first)
@@ -86,6 +84,15 @@ async fn delete(table: &Table, section: &str, doomed: &[&Route]) -> Result<(), F
 
 async fn survey(table: &Table) -> Result<Vec<Judged>, Failure> {
     table.survey().await.map_err(|error| Failure::unknown(explain(table, &error)))
+}
+
+fn tell_doubts(routes: &[Judged]) -> Outcome {
+    let mut exit = Exit::Healthy;
+    for Judged { route, evidence, .. } in having(Standing::Unknown, routes) {
+        say(&format!("cannot judge {route}: {evidence}"))?;
+        exit = Exit::Unknown;
+    }
+    Ok(exit)
 }
 
 /// So many stale routes are more likely a wrong listing than so many dead nodes.

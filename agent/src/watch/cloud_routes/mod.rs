@@ -50,8 +50,9 @@ impl CloudRoutesWatcher {
         self.grace.observe(suspects.clone().map(|judged| judged.route.clone()), now);
         let (stale, young): (Vec<_>, Vec<_>) =
             suspects.partition(|judged| self.grace.has_outlasted(&judged.route, now));
-        reporter.gauge(Gauge::StaleRoutes, Some(stale.len() as f64));
-        if !self.has_verdict && stale.is_empty() && !young.is_empty() {
+        let is_pending = !self.has_verdict && stale.is_empty() && !young.is_empty();
+        reporter.gauge(Gauge::StaleRoutes, (!is_pending).then_some(stale.len() as f64));
+        if is_pending {
             return Verdict::pending(format!("within the grace: {}", judge::name_some(&young)));
         }
         judge::verdict(reporter.subject().name(), routes, &stale)

@@ -11,7 +11,8 @@ use crate::remote::openstack::neutron::{self, Network, Neutron, Port};
 use crate::token::Token;
 
 pub const RIGHTS: &str = "Check the id in `router`. The token needs the reader role in the router's project \
-    (get_router, get_subnet, get_network, get_port); pruning needs the member role (remove_extraroutes)";
+    (get_router, get_subnet, get_network, get_port); pruning needs the member role (remove_extraroutes), \
+    and the extension extraroute-atomic";
 
 /// A wider address pair lets a node send for its pods, and is not an address that it answers on.
 const MOST_HOST_BITS: u8 = 8;

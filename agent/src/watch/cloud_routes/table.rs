@@ -62,7 +62,7 @@ impl Table {
             (Place::Azure(_), Some(401)) => "The token's `resource` must be the management audience, such as https://management.azure.com/",
             (Place::Azure(_), Some(403)) => azure::RIGHTS,
             (Place::Neutron { .. }, Some(401 | 403 | 404)) => neutron::RIGHTS,
-            (Place::Azure(_), Some(404)) => "Check `route_table`",
+            (Place::Azure(_), Some(404)) => "Check `route_table`; if the message names another resource, that was just deleted, and this passes",
             (_, Some(429)) => "The cloud is throttling this identity; if that lasts, raise `every`",
             _ => "No route is judged until the cloud gives a whole listing; try `hostkeel routes list`",
         })

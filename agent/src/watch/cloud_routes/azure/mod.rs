@@ -50,7 +50,7 @@ pub async fn delete(table: &RouteTable, token: &Token, route: &Route) -> Result<
             .map(|found| Some((found.etag.clone(), Route { name: route.name.clone(), ..route_of(found) }))),
     };
     // A node of the same name may just have taken the route over, and If-Match may not hold here.
-    let pause = match read().await? {
+    let mut pause = match read().await? {
         None => return Ok(()),
         Some((etag, now)) if now == *route => arm.delete(&path, etag.as_deref()).await?,
         Some((_, now)) => return Err(Error::Failed(format!("it has just become {now}"))),
@@ -58,12 +58,16 @@ pub async fn delete(table: &RouteTable, token: &Token, route: &Route) -> Result<
     let deadline = Instant::now() + DELETION_TAKES;
     while Instant::now() < deadline {
         sleep(pause.unwrap_or(SECOND).clamp(SECOND, DELETION_TAKES)).await;
-        if read().await?.is_none_or(|(_, now)| now != *route) {
-            return Ok(());
+        match read().await {
+            Ok(Some((_, now))) if now == *route => {}
+            Ok(_) => return Ok(()),
+            Err(error) if error.is_refusal() => return Err(error),
+            // The deletion goes on, whether or not we can look at it.
+            Err(error) => pause = error.retry_after().or(pause),
         }
     }
     Err(Error::Failed(format!(
-        "Azure accepted the deletion, but has not finished it in {}",
+        "Azure accepted the deletion, but has not shown it finished in {}",
         human(DELETION_TAKES)
     )))
 }
