@@ -1,7 +1,7 @@
 //! One walk through the steps: name, route, connection, TLS and HTTP.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use hyper::Uri;
@@ -166,20 +166,38 @@ async fn step<T>(
 }
 
 async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
-    let mut addresses: Vec<_> = lookup_host((bare(host), port)).await?.collect();
-    // Half of each family, so that many addresses of one cannot crowd out the other.
-    if addresses.len() > MOST_ADDRESSES {
-        let mut counts = [0, 0];
-        addresses.retain(|address| {
-            let count = &mut counts[usize::from(matches!(address.ip(), IpAddr::V6(_)))];
-            *count += 1;
-            *count <= MOST_ADDRESSES / 2
-        });
+    Ok(choose(lookup_host((bare(host), port)).await?.collect()))
+}
+
+/// Drops the last of the larger family, so that many addresses of one cannot crowd out the other.
+fn choose(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+    while addresses.len() > MOST_ADDRESSES {
+        let ipv4_is_larger =
+            2 * addresses.iter().filter(|address| address.is_ipv4()).count() > addresses.len();
+        let last = addresses.iter().rposition(|address| address.is_ipv4() == ipv4_is_larger);
+        addresses.remove(last.unwrap_or_default());
     }
-    Ok(addresses)
+    addresses
 }
 
 /// Without the brackets of an IPv6 address.
 fn bare(host: &str) -> &str {
     host.trim_matches(['[', ']'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn four_addresses_are_tried_in_their_order_and_of_both_families() {
+        let address = |(port, family): (u16, char)| {
+            format!("{}:{port}", if family == '4' { "192.0.2.1" } else { "[2001:db8::1]" }).parse().unwrap()
+        };
+        for (families, kept) in [("44444", [0, 1, 2, 3]), ("666664", [0, 1, 2, 5]), ("666444", [0, 1, 3, 4])]
+        {
+            let chosen = choose((0..).zip(families.chars()).map(address).collect());
+            assert_eq!(chosen.iter().map(SocketAddr::port).collect::<Vec<_>>(), kept, "{families}");
+        }
+    }
 }
