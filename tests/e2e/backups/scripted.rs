@@ -154,3 +154,21 @@ fn a_token_that_runs_out_during_a_listing_is_not_denied() {
         assert!(checked.reason == "CheckFailed" && checked.message.contains("ran out"), "{checked:?}");
     });
 }
+
+#[test]
+fn a_store_that_asks_for_a_pause_gets_it_whatever_wakes_the_agent() {
+    sandbox::isolated(|| {
+        let (imds, store) =
+            (Imds::fresh(3600), Server::start(|_| Response::new(503, "").with_header("Retry-After", 600)));
+        let other = Server::start(|_| one(SystemTime::now(), None));
+        let keys = format!("[backup.other]\nurl = '{}/account/c/'\ntoken = 'store'", other.url);
+        let agent = Agent::running(&config(&imds, &store, &keys));
+        assert!(agent.await_reason("backup:main", "CheckFailed").hint.contains("busy"));
+        agent.await_reason("backup:other", "Ok");
+        for looks in 2..5 {
+            agent.cli(&["resume"]).success();
+            wait::until("the other store is listed again", || other.requests().len() >= looks);
+        }
+        assert_eq!(store.requests().len(), 1);
+    });
+}

@@ -79,7 +79,8 @@ impl Walk {
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error)
-            if error.kind() == ErrorKind::NotFound || error.raw_os_error() == Some(nix::libc::ELOOP) =>
+            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+                || error.raw_os_error() == Some(nix::libc::ELOOP) =>
         {
             Ok(None)
         }
@@ -106,7 +107,13 @@ mod tests {
         let root = dir.path();
         fs::create_dir_all(root.join("a/b")).unwrap();
         fs::write(root.join("a/b/c"), "x").unwrap();
-        for (link, target) in [("latest", "a/b/c"), ("up", "."), ("self", "self"), ("dangling", "gone")] {
+        for (link, target) in [
+            ("latest", "a/b/c"),
+            ("up", "."),
+            ("self", "self"),
+            ("dangling", "gone"),
+            ("below-a-file", "a/b/c/d"),
+        ] {
             symlink(target, root.join(link)).unwrap();
         }
         assert_eq!(names(root, "").await.unwrap(), ["a/b/c", "latest"]);

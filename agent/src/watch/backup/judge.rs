@@ -64,6 +64,9 @@ fn judge_failure(store: &Location, error: &CallError) -> Verdict {
                 .may_yet_arrive()
         }
         (Location::Directory(_), _) => error.check_failed("Check the directory's permissions, and its disk"),
+        (_, CallError::Remote(Error::Status { status: 429 | 498 | 500.., .. })) => {
+            error.check_failed("The store is busy or failing; the agent tries again as soon as it allows")
+        }
         _ => error.check_failed("Check `url` and `ca`, and that this host can reach the store"),
     }
 }

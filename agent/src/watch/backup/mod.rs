@@ -20,6 +20,8 @@ pub(super) struct BackupWatcher {
     config: Backup,
     handle: Option<Handle>,
     next_look: Instant,
+    /// Not even an operator's command makes it list before this.
+    throttled_until: Instant,
     /// Listings that have failed in a row.
     failures: u32,
     /// Set while another token could help. It holds the one that did not, if there was one.
@@ -29,7 +31,14 @@ pub(super) struct BackupWatcher {
 impl BackupWatcher {
     pub fn new(config: Backup, context: Rc<Context>) -> Self {
         let handle = config.token.as_ref().map(|name| context.tokens.handle(name));
-        Self { config, handle, next_look: Instant::now(), failures: 0, wants_token: None }
+        Self {
+            config,
+            handle,
+            next_look: Instant::now(),
+            throttled_until: Instant::now(),
+            failures: 0,
+            wants_token: None,
+        }
     }
 
     async fn list(&self, token: Option<&Token>) -> Result<Tally, remote::Error> {
@@ -67,6 +76,9 @@ impl BackupWatcher {
 
 impl Watcher for BackupWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
+        if Instant::now() < self.throttled_until {
+            return;
+        }
         let seen = match &self.handle {
             Some(handle) => self.list_with(handle).await,
             None => self.list(None).await.map_err(CallError::from),
@@ -80,6 +92,9 @@ impl Watcher for BackupWatcher {
         }
         self.failures =
             if verdict.reason == Reason::CheckFailed { self.failures.saturating_add(1) } else { 0 };
+        if let Err(CallError::Remote(error)) = &seen {
+            self.throttled_until = Instant::now() + error.retry_after().unwrap_or_default();
+        }
         self.next_look = Instant::now() + judge::pause(&self.config, &seen, self.failures, now);
         let lacks_token = verdict.reason == Reason::Denied || matches!(seen, Err(CallError::NoToken(_)));
         self.wants_token = self.handle.as_ref().filter(|_| lacks_token).map(Handle::current);
@@ -89,7 +104,7 @@ impl Watcher for BackupWatcher {
     async fn wait(&mut self) {
         tokio::select! {
             () = sleep_until(self.next_look) => {}
-            () = self.other_token() => {}
+            () = self.other_token(), if Instant::now() >= self.throttled_until => {}
         }
     }
 }
