@@ -53,10 +53,15 @@ impl Services {
         let export = async |settings, runner: &Runner, troubles: &Troubles| {
             metrics::run(settings, runner.context.runtime_dir.clone(), runner.board.clone(), troubles).await
         };
+        let old_textfile = self.metrics.as_ref().and_then(|task| task.settings.textfile.clone());
         Task::converge(&mut self.metrics, Some(config.metrics.clone()), |settings| {
             start.task("metrics task", settings, export)
         })
         .await;
+        // node_exporter would go on serving its frozen series. Its disk may hang, so nobody waits.
+        if let Some(old) = old_textfile.filter(|old| config.metrics.textfile.as_ref() != Some(old)) {
+            tokio::task::spawn_blocking(move || std::fs::remove_file(old));
+        }
     }
 }
 

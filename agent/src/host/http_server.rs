@@ -58,11 +58,12 @@ pub async fn serve(address: SocketAddr, trouble: Trouble, answer: impl Fn(&Parts
             Ok(listener) => break listener,
             Err(error) => {
                 let message = format!("the {} cannot listen on {address}: {error}", trouble.part());
-                trouble.set(Some(Verdict::new(
-                    Reason::ServeFailed,
-                    message,
-                    "See who has the port with `ss -ltnp`",
-                )));
+                let hint = match error.kind() {
+                    io::ErrorKind::AddrInUse => "See who has the port with `ss -ltnp`",
+                    io::ErrorKind::PermissionDenied => "Use a port above 1023",
+                    _ => "Compare `listen` with `ip address`",
+                };
+                trouble.set(Some(Verdict::new(Reason::ServeFailed, message, hint)));
             }
         }
         sleep(SECOND).await;

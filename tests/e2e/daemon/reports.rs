@@ -118,5 +118,13 @@ fn metrics_are_served_and_written_as_prometheus_reads_them() {
                 "{text}"
             );
         }
+        agent.reload("[metrics]\ntextfile = 'out/new.prom'\nlisten = '192.0.2.9:9169'");
+        wait::until("only the new file is left", || {
+            shell(&format!("ls {:?}", agent.path("out"))) == "new.prom"
+        });
+        agent.cli(&["resume"]).success();
+        wait::until("the hint fits", || {
+            agent.await_reason("agent:self", "ServeFailed").hint.contains("ip address")
+        });
     });
 }
