@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use url::{Host, Url};
+
 use super::{Exit, Outcome, output};
 use crate::config::backup::{Backup, Location};
 use crate::config::cloud_routes::{CloudRoutes, Place};
@@ -17,6 +19,9 @@ pub fn run(path: &Path) -> Outcome {
     let mut warnings: Vec<String> = daemon::check_medium(&config).err().into_iter().collect();
     let mut errors = Vec::new();
     for (subject, section) in &config.sections {
+        if let Some(url) = token_in_the_clear(section) {
+            warnings.push(format!("{subject}: the token would travel to {url} in the clear; use https://"));
+        }
         match check_files(section) {
             Ok(notes) => warnings.extend(notes.iter().map(|note| format!("{subject}: {note}"))),
             Err(remote::Error::Absent(why)) => warnings.push(format!("{subject}: {why}")),
@@ -38,6 +43,20 @@ pub fn run(path: &Path) -> Outcome {
         return Ok(Exit::Usage);
     }
     output::print("The config is valid.\n").map(|()| Exit::Healthy)
+}
+
+fn token_in_the_clear(section: &Section) -> Option<&Url> {
+    let url = match section {
+        Section::Backup(Backup { location: Location::Blob { container, .. }, .. }) => container,
+        Section::CloudRoutes(CloudRoutes { place: Place::Azure(table), .. }) => &table.arm_url,
+        _ => return None,
+    };
+    let is_local = match url.host()? {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
+    };
+    (url.scheme() == "http" && !is_local).then_some(url)
 }
 
 /// Gives warnings.

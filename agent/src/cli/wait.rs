@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Agent, Exit, Failure, Outcome, output, status};
 use crate::config::Selector;
@@ -22,7 +22,9 @@ pub struct Args {
 pub async fn run(args: Args, agent: &Agent) -> Outcome {
     let deadline = Instant::now() + args.timeout;
     loop {
-        let obstacle = match status::conditions(agent).await {
+        // Even with no time left, the agent gets a moment to answer.
+        let answer = timeout_at(deadline.max(Instant::now() + SECOND), status::conditions(agent)).await;
+        let obstacle = match answer.unwrap_or_else(|_| Err(Failure::unknown("the agent does not answer"))) {
             Err(failure) if failure.exit == Exit::Usage => return Err(failure),
             // A subject that is not there may yet come, with a mount or a reload.
             conditions => {

@@ -66,7 +66,10 @@ impl Table {
                 let line = text.lines().nth(origin.line - 1).unwrap_or_default();
                 let odd = line.contains(['“', '”', '‘', '’', '\u{a0}']);
                 let advice = if odd { "; the line has typographic quotes or spaces" } else { "" };
-                Err(origin.error(format_args!("{}{advice}", error.message().trim())))
+                Err(match error.message().trim() {
+                    why if why.contains("recurs") => origin.error("it nests deeper than the limit of 80"),
+                    why => origin.error(format_args!("{why}{advice}")),
+                })
             }
         }
     }

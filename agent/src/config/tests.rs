@@ -71,8 +71,8 @@ fn a_mistake_is_named_by_file_and_line() {
         (token("formats = ['clouds.yaml']"), "only a Keystone token"),
         (token("imds_url = 'http://u:p@127.0.0.1'"), "must not hold a user name"),
         (token("state_dir = '/x'"), "`state_dir` belongs at the top of the file"),
-        (format!("a = {}", "[".repeat(100_000)), ":1: "),
-        (format!("{}b = 1", "a.".repeat(100_000)), ":1: "),
+        (format!("a = {}", "[".repeat(100_000)), ":1: it nests deeper than the limit of 80"),
+        (format!("{}b = 1", "a.".repeat(100_000)), ":1: it nests deeper than the limit of 80"),
     ];
     for (text, expected) in rows {
         let error = parse(&text).unwrap_err().to_string();

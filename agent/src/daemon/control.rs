@@ -67,7 +67,7 @@ pub(super) async fn converse(mut stream: UnixStream, answer: impl AsyncFnOnce(Re
     let response = match timeout(PATIENCE, receive(&mut stream, LONGEST_REQUEST)).await {
         Ok(Ok(request)) => answer(request).await,
         _ => Response::Failed(
-            "the request is not understood; do the command and the agent have the same version?".into(),
+            "the request is over the limit of 4 KiB, or not understood; do the command and the agent have the same version?".into(),
         ),
     };
     let _ = timeout(PATIENCE, send(&mut stream, &response)).await;

@@ -120,8 +120,13 @@ impl Reply {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
         // serde's own message may quote a value.
         serde_json::from_slice(&self.body).map_err(|error| {
-            let what =
-                if error.is_data() { "JSON of an unexpected shape" } else { "something other than JSON" };
+            let what = match error.is_data() {
+                true => "JSON of an unexpected shape",
+                false if error.to_string().starts_with("recursion") => {
+                    "JSON nested beyond the limit of 128 levels"
+                }
+                false => "something other than JSON",
+            };
             Error::Failed(format!("{} answers {} with {what}", self.service, self.status))
         })
     }

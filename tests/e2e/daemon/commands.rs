@@ -153,3 +153,28 @@ fn a_silent_or_endless_client_does_not_hold_up_the_control_socket() {
         agent.cli(&["status"]).success();
     });
 }
+
+#[test]
+fn validate_warns_of_a_token_that_would_leave_the_host_in_the_clear() {
+    isolated(|| {
+        let token = Imds::fresh(3600).section("t");
+        for (origin, warns) in
+            [("http://192.0.2.9", true), ("https://192.0.2.9", false), ("http://127.0.0.1", false)]
+        {
+            let agent = Agent::new(&format!("{token}[backup.b]\ntoken = 't'\nurl = '{origin}/account/c/'"));
+            let output = agent.cli(&["validate"]);
+            assert_eq!((output.code, output.stderr.contains("in the clear")), (0, warns), "{origin}");
+        }
+    });
+}
+
+#[test]
+fn wait_gives_up_on_a_stopped_agent_by_its_own_timeout() {
+    isolated(|| {
+        let agent = Agent::running("");
+        agent.signal(nix::sys::signal::Signal::SIGSTOP);
+        let output = agent.cli(&["wait", "--timeout", "1s"]);
+        // The request's own, longer limit would be named here.
+        assert!(output.code == 1 && output.stderr.ends_with("the agent does not answer\n"), "{output:?}");
+    });
+}

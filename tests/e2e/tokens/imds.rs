@@ -55,7 +55,7 @@ fn a_useless_reply_is_a_failed_fetch_and_the_files_stay() {
                 "expiry cannot be read",
             ),
             (Response::new(200, "<html>Sign in</html>"), "other than JSON"),
-            (Response::new(200, "[".repeat(100_000)), "other than JSON"),
+            (Response::new(200, "[".repeat(100_000)), "limit of 128 levels"),
             (Response::new(307, "").with_header("Location", &elsewhere.url), "never followed"),
             (imds::error(410, "IMDS is going through updates"), "410: IMDS is going through updates"),
             (Response::Close, "cannot reach IMDS"),
