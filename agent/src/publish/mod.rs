@@ -37,16 +37,15 @@ pub fn ensure(runtime_dir: &Path, path: &Path, content: &[u8], access: Access) -
         if dir.holds(name, content, access) {
             return Ok(Outcome::AlreadyRight);
         }
-        // Whoever deletes files may also strike between the write and the reading back.
-        for _ in 0..3 {
-            dir.replace(name, content, access)?;
-            if dir.holds(name, content, access) {
-                return Ok(Outcome::Written);
-            }
-        }
-        Err(io::Error::other("it reads back differently; does something else write to it?"))
+        dir.replace(name, content, access)?;
+        let differs = || io::Error::other("it reads back differently; does something else write to it?");
+        dir.holds(name, content, access).then_some(Outcome::Written).ok_or_else(differs)
     };
-    attempt().map_err(|cause| Error { path: path.into(), cause })
+    // Whoever deletes a file or its directory may strike again while it is being put back.
+    attempt()
+        .or_else(|_| attempt())
+        .or_else(|_| attempt())
+        .map_err(|cause| Error { path: path.into(), cause })
 }
 
 /// Whether `path` is as [`ensure`] would leave it. Changes nothing.
