@@ -16,6 +16,9 @@ const KEPT: usize = 8;
 /// Entra ID dates a token five minutes before it exists, and IMDS takes a while to serve it.
 const SERVED_WITHIN: Duration = MINUTE.saturating_mul(10);
 
+/// Time for a restart, which kubelet may hold back for five minutes.
+const LEAST_LEFT: Duration = MINUTE.saturating_mul(5);
+
 const LONGEST_LEAD: Duration = HOUR.saturating_mul(2);
 
 /// The times of one token, without the token.
@@ -85,7 +88,11 @@ impl History {
     /// Whether a process that logged in now would be better off. The margin is for rounding.
     pub fn outlives(&self, expiry: Expiry, now: Uptime) -> bool {
         let held = expiry.earliest.unwrap_or(expiry.latest);
-        self.0.last().is_some_and(|served| served.deadline > (held + SECOND).max(now))
+        self.0.last().is_some_and(|served| {
+            // With a token that is about to end, one restart would only lead to the next.
+            let least_left = ((served.deadline - served.first_seen) / 4).min(LEAST_LEFT);
+            served.deadline > (held + SECOND).max(now + least_left)
+        })
     }
 
     /// Of the newest token, as its issuer tells.
@@ -192,6 +199,13 @@ mod tests {
         let short = Served { lifetime: Some(HOUR), ..served((10, 10, 70)) };
         let expiry = History(vec![short, served((40, 40, 1480))]).expiry(Login::Own, at(20));
         assert_eq!(expiry, Some(Expiry { earliest: Some(at(80)), latest: at(80), due: at(60) }));
+    }
+
+    #[test]
+    fn a_later_token_that_is_about_to_end_is_not_worth_a_restart() {
+        let history = History([(0, 1400, 1440), (1440, 2870, 2880)].map(served).into());
+        let expiry = history.expiry(Login::Shared, at(100)).unwrap();
+        assert!(history.outlives(expiry, at(2870)) && !history.outlives(expiry, at(2878)));
     }
 
     #[test]
