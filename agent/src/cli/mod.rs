@@ -93,7 +93,16 @@ fn forget_identity_variables() {
     }
 }
 
+/// glibc would give each thread a heap of its own, and each would grow to the largest job of all.
+#[allow(unsafe_code)]
+fn share_one_heap() {
+    // SAFETY: the call takes no pointer, and no other thread has been started yet.
+    #[cfg(target_env = "gnu")]
+    let _ = unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
+}
+
 fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
+    share_one_heap();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         // However many threads wait for hung disks, a token's work must not queue behind them.
