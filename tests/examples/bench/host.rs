@@ -54,10 +54,16 @@ impl Host {
         )
     }
 
-    /// An agent that logs to this host's journal.
+    /// An agent with its unit's environment, which logs to this host's journal.
     pub fn agent(config: &str) -> Agent {
         let mut agent = Agent::new(config);
         agent.set_env("INVOCATION_ID", "bench");
+        let unit = include_str!("../../../systemd/hostkeel.service");
+        for (name, value) in
+            unit.lines().filter_map(|line| line.strip_prefix("Environment=")?.split_once('='))
+        {
+            agent.set_env(name, value);
+        }
         agent
     }
 

@@ -76,7 +76,7 @@ pub fn run(minutes: u64) {
         format!("{minutes} minutes, {reads} reads and none bad, {reloads} reloads, {changes} log entries"),
     );
     for (column, (name, slack)) in
-        [("MiB resident", 0.5), ("threads", 1.0), ("descriptors", 2.0)].into_iter().enumerate()
+        [("MiB resident", 0.25), ("threads", 1.0), ("descriptors", 2.0)].into_iter().enumerate()
     {
         let median = |part: &[[f64; 3]]| {
             let mut values: Vec<_> = part.iter().map(|sample| sample[column]).collect();
