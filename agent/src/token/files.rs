@@ -19,6 +19,8 @@ pub(super) struct Record {
     pub boot_id: String,
     /// See [`super::issuer::Issuer::identity`].
     pub identity: Option<String>,
+    /// See [`super::issuer::Issuer::proof_mark`].
+    pub proof_mark: Option<u16>,
     /// Of an Azure token.
     pub resource: Option<String>,
     pub token: Token,

@@ -29,6 +29,11 @@ pub trait Issuer {
     /// under the same name. `None` while that cannot be told.
     fn identity(&self) -> Option<String>;
 
+    /// Changes with what proves the identity. 16 bits of a hash, too few to confirm a guess.
+    fn proof_mark(&self) -> Option<u16> {
+        None
+    }
+
     /// One bounded attempt. With `insist`, an operator asked, so even a refused password is tried.
     async fn fetch(&mut self, insist: bool) -> Result<Issued, Failure>;
 

@@ -22,6 +22,8 @@ pub(super) struct Keeper {
     pub seen: RefCell<Seen>,
     /// Whose token it is, for the record.
     pub identity: RefCell<Option<String>>,
+    /// Of the credentials that got it, for the record.
+    pub proof_mark: Cell<Option<u16>>,
     /// Set for a new token, until the hook starts.
     pub hook_owed: Cell<bool>,
     pub reporter: Reporter,
@@ -35,12 +37,13 @@ pub(super) struct Keeper {
 
 impl Keeper {
     pub fn new(config: config::Token, files: Files, reporter: Reporter, publishes: bool) -> Self {
-        let (seen, identity, hook_owed) = Default::default();
+        let (seen, identity, proof_mark, hook_owed) = Default::default();
         Self {
             config,
             files,
             seen,
             identity,
+            proof_mark,
             hook_owed,
             reporter,
             publishes,
@@ -82,6 +85,7 @@ impl Keeper {
             self.remember(&Record {
                 boot_id: boot_id(),
                 identity: self.identity.borrow().clone(),
+                proof_mark: self.proof_mark.get(),
                 resource: files::resource(&self.config).map(String::from),
                 token: Token::clone(token),
                 hook_owed: self.config.on_change.is_some()

@@ -87,9 +87,10 @@ impl<'a, I: Issuer> Worker<'a, I> {
         if !fits(&record) {
             return self.keeper.disown(record);
         }
-        let Record { identity, token, hook_owed, .. } = record;
+        let Record { identity, proof_mark, token, hook_owed, .. } = record;
         let (life, last_seen) = (token.first_seen..token.deadline, token.last_seen);
         self.keeper.identity.replace(identity);
+        self.keeper.proof_mark.set(proof_mark);
         self.keeper.hook_owed.set(hook_owed);
         self.keeper.seen.borrow_mut().token = Some(Rc::new(token));
         if Uptime::now() >= life.end {
@@ -100,6 +101,10 @@ impl<'a, I: Issuer> Worker<'a, I> {
             self.share(false);
         } else {
             self.schedule.due = life.end;
+        }
+        // The token still serves, but a secret that has changed since must be tried now.
+        if self.issuer.proof_mark().is_some_and(|mark| Some(mark) != proof_mark) {
+            self.schedule.start_over();
         }
     }
 
@@ -150,6 +155,7 @@ impl<'a, I: Issuer> Worker<'a, I> {
                 self.schedule.succeeded(token.first_seen..token.deadline, now);
                 self.verified_at = Some(now);
                 self.keeper.identity.replace(self.issuer.identity());
+                self.keeper.proof_mark.set(self.issuer.proof_mark());
                 (seen.token, seen.failure) = (Some(Rc::new(token)), None);
                 Some(changed)
             }

@@ -75,6 +75,28 @@ fn the_files_beside_a_clouds_yaml_and_password_file_are_followed() {
 }
 
 #[test]
+fn a_secret_that_changed_while_the_agent_was_stopped_is_tried_at_once() {
+    sandbox::isolated(|| {
+        let keystone = echoing_keystone();
+        let mut agent = agent_with(&simulator::openrc(&keystone.url, "old"), "");
+        agent.start();
+        await_token(&agent, "old@u");
+        agent.stop();
+        agent.start();
+        agent.await_reason(SUBJECT, "Ok");
+        agent.stop();
+        agent.cli(&["check"]).success();
+        assert_eq!(simulator::logins(&keystone).len(), 1);
+
+        agent.write("os", simulator::openrc(&keystone.url, "new"));
+        agent.cli(&["check"]).success();
+        assert_eq!(simulator::logins(&keystone).len(), 2);
+        agent.start();
+        await_token(&agent, "new@u");
+    });
+}
+
+#[test]
 fn a_broken_or_deleted_file_leaves_the_old_credentials_in_use_and_says_so() {
     sandbox::with_openstack(|| {
         let good = Account::create().clouds_yaml(KEYSTONE);

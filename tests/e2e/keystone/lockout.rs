@@ -123,3 +123,21 @@ fn a_password_that_a_comment_cuts_short_is_reported_by_line() {
         assert_eq!(agent.check(SUBJECT).reason, "Ok");
     });
 }
+
+#[test]
+fn a_restart_neither_hides_a_refused_password_nor_gives_up_the_token() {
+    sandbox::with_openstack(|| {
+        let account = Account::create();
+        let mut agent = agent_with(&account.clouds_yaml(KEYSTONE), "");
+        agent.start();
+        let token = agent.token("os");
+        for _ in 0..2 {
+            agent.stop();
+            agent.write("os", with_password(&account, "wrong"));
+            agent.start();
+            agent.await_reason(SUBJECT, "RefreshFailing");
+            assert_eq!(agent.cli(&["token", "os"]).success().trim(), token);
+        }
+        assert_eq!(failed_logins(&account), "1");
+    });
+}

@@ -45,6 +45,13 @@ impl Files {
         self.good.as_ref().map(|good| &good.credentials)
     }
 
+    /// Another Rust release may hash differently, which costs one login after an upgrade.
+    pub fn proof_mark(&self) -> Option<u16> {
+        let (good, mut hasher) = (self.good.as_ref()?, DefaultHasher::new());
+        (good.credentials.secret.expose(), good.certificates).hash(&mut hasher);
+        Some(hasher.finish() as u16)
+    }
+
     pub fn trouble(&self) -> Option<&remote::Error> {
         self.trouble.as_ref()
     }

@@ -52,6 +52,10 @@ impl Issuer for Keystone {
         Some(format!("{} {:?}", keystone::who(credentials), (region, interface, tls)))
     }
 
+    fn proof_mark(&self) -> Option<u16> {
+        self.files.proof_mark()
+    }
+
     async fn fetch(&mut self, insist: bool) -> Result<Issued, Failure> {
         let credentials = self.files.credentials().ok_or_else(|| failure::unusable(self.files.trouble()))?;
         if !matches!(credentials.method, Method::Password { .. }) {
