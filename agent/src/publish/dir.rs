@@ -1,9 +1,9 @@
 //! Work inside one open directory, where no symlink is followed.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -16,6 +16,20 @@ use crate::config::Access;
 const DIR_MODE: u32 = 0o755;
 
 pub struct Dir(File);
+
+/// A name in a directory, the same by way of any symlink or bind mount.
+#[derive(Clone, PartialEq)]
+pub struct Place {
+    device: u64,
+    dir: u64,
+    name: OsString,
+}
+
+impl Place {
+    pub fn new(dir: &Metadata, name: &OsStr) -> Self {
+        Self { device: dir.dev(), dir: dir.ino(), name: name.into() }
+    }
+}
 
 impl Dir {
     pub fn open(path: &Path) -> io::Result<Self> {
@@ -54,6 +68,10 @@ impl Dir {
             set_access(&dir, access)?;
         }
         Ok(Self(dir))
+    }
+
+    pub(super) fn metadata(&self) -> io::Result<Metadata> {
+        self.0.metadata()
     }
 
     pub(super) fn holds(&self, name: &OsStr, content: &[u8], access: Access) -> bool {

@@ -5,11 +5,13 @@
 mod dir;
 #[cfg(test)]
 mod tests;
+mod turn;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use dir::Dir;
+pub use dir::{Dir, Place};
+use turn::Turn;
 
 use crate::config::Access;
 
@@ -34,6 +36,7 @@ pub fn ensure(runtime_dir: &Path, path: &Path, content: &[u8], access: Access) -
             Ok(below) => Dir::make(runtime_dir, below)?,
             Err(_) => Dir::open(parent)?,
         };
+        let _turn = Turn::wait_for(Place::new(&dir.metadata()?, name));
         if dir.holds(name, content, access) {
             return Ok(Outcome::AlreadyRight);
         }

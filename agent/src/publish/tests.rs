@@ -43,3 +43,22 @@ fn no_directory_is_made_outside_the_runtime_directory() {
         assert!(!top.path().join("etc").exists());
     }
 }
+
+#[test]
+fn writers_that_reach_one_file_under_two_names_leave_it_whole() {
+    let top = tempfile::tempdir().unwrap();
+    fs::create_dir(top.path().join("real")).unwrap();
+    symlink("real", top.path().join("link")).unwrap();
+    let write_often = |name, letter| {
+        let (path, content) = (top.path().join(name), vec![letter; 256 << 10]);
+        // Each change of mode forces a write.
+        for mode in [0o644, 0o640].repeat(100) {
+            ensure("/none".as_ref(), &path, &content, Access::own(mode)).unwrap();
+            assert_eq!(path.metadata().unwrap().len(), content.len() as u64);
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| write_often("link/file", b'a'));
+        write_often("real/file", b'b');
+    });
+}

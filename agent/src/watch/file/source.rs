@@ -9,9 +9,10 @@ use tokio::time::Instant;
 
 use super::PATIENCE;
 use super::content::Content;
-use super::place::{self, Place};
+use super::place;
 use crate::host::disk::errand::Routine;
 use crate::input;
+use crate::publish::Place;
 
 /// How long a source must stay the same before it is believed.
 pub const STILL: Duration = Duration::from_millis(1500);
