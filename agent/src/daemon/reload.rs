@@ -34,17 +34,18 @@ impl Daemon {
             let since = NotifyState::monotonic_usec_now();
             systemd::notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>()).await;
             let loaded = load_again(path, first).await;
+            if let Ok(config) = &loaded {
+                services.converge(config, &self.runner, &self.troubles, &self.on_condition).await;
+            }
+            refusal.set(loaded.as_ref().err().cloned());
+            own_health::post(&self.runner, &self.troubles).await;
             match &loaded {
-                Ok(config) => {
-                    services.converge(config, &self.runner, &self.troubles, &self.on_condition).await
-                }
+                Ok(_) => tracing::info!("reloaded the config"),
                 // The condition stays the same, so it makes no entry.
                 Err(verdict) if was_refused => tracing::warn!("{}", verdict.message),
                 Err(_) => {}
             }
-            refusal.set(loaded.as_ref().err().cloned());
-            own_health::post(&self.runner, &self.troubles).await;
-            was_refused = loaded.inspect(|_| tracing::info!("reloaded the config")).is_err();
+            was_refused = loaded.is_err();
         }
     }
 }

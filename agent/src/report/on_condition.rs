@@ -33,8 +33,10 @@ impl OnCondition {
 
     pub fn enqueue(&self, condition: &Condition) {
         // Telling the hook of its own failure could go round for ever.
-        let is_own_failure = condition.subject == Subject::agent() && condition.reason == Reason::HookFailed;
-        if !self.enabled.get() || condition.reason == Reason::Pending || is_own_failure {
+        // Of a pause it could hear only once that is over.
+        let is_about_hooks = condition.subject == Subject::agent()
+            && matches!(condition.reason, Reason::HookFailed | Reason::Paused);
+        if !self.enabled.get() || condition.reason == Reason::Pending || is_about_hooks {
             return;
         }
         if self.queue.borrow().len() >= LONGEST_QUEUE {

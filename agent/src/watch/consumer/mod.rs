@@ -84,9 +84,15 @@ impl ConsumerWatcher {
         }
         let has_changed = self.find_processes().await?;
         self.note_token().await;
-        let is_unattested = |process: Process| !self.memory.history.has_answer_since(process.started);
+        let started = self.only_process().map(|process| process.started);
+        let unattested = started.filter(|&started| !self.memory.history.has_answer_since(started));
         let may_ask = self.context.mode == Mode::Run && self.config.login == Login::Shared;
-        if has_changed && may_ask && self.only_process().is_some_and(is_unattested) {
+        if has_changed
+            && may_ask
+            && let Some(started) = unattested
+        {
+            // The start is rounded up to a tick, and an answer before that would not count.
+            tokio::time::sleep(started - Uptime::now()).await;
             // What IMDS serves now is the best evidence of what the new process got.
             let _ = self.token.refresh().await;
             self.note_token().await;

@@ -22,16 +22,21 @@ pub fn way_to(source: &Path) -> Vec<Place> {
 
 /// Takes `target` for `section`, or says why it must be left alone.
 pub fn take(target: &Path, section: &Arc<File>, source: &[Place], runtime_dir: &Path) -> Result<(), String> {
-    lock(&TAKEN).retain(|(_, path, owner)| path != target && owner.strong_count() > 0);
-    let Some(place) = place_of(target) else { return Ok(()) };
+    let real = target.parent().and_then(|dir| Some(dir.canonicalize().ok()?.join(target.file_name()?)));
+    let is_own =
+        real.zip(runtime_dir.canonicalize().ok()).is_some_and(|(real, own)| is_the_agents_own(&real, &own));
+    let place = place_of(target);
+
+    // Under one lock, or another section could slip in while the claim is renewed.
+    let (mut taken, own) = (lock(&TAKEN), Arc::downgrade(section));
+    taken.retain(|(_, path, owner)| path != target && owner.strong_count() > 0);
+    let Some(place) = place else { return Ok(()) };
     if source.contains(&place) {
         return Err("it is the source itself".into());
     }
-    let real = target.parent().and_then(|dir| Some(dir.canonicalize().ok()?.join(target.file_name()?)));
-    if real.zip(runtime_dir.canonicalize().ok()).is_some_and(|(real, own)| is_the_agents_own(&real, &own)) {
+    if is_own {
         return Err("it is one of the agent's own".into());
     }
-    let (mut taken, own) = (lock(&TAKEN), Arc::downgrade(section));
     if let Some((_, path, _)) = taken.iter().find(|(other, _, owner)| *other == place && !owner.ptr_eq(&own))
     {
         return Err(format!("it is {}, a target of another section", path.display()));

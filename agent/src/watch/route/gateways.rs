@@ -61,9 +61,10 @@ impl Gateways {
 
     pub async fn sound(&mut self, watched: BTreeMap<Hop, Ask>) -> io::Result<()> {
         self.watched = watched;
-        let (start, mut gap) = (Instant::now(), Duration::from_millis(20));
         let patience = if self.only_look { VERIFYING_TAKES } else { RESOLVING_TAKES };
         let mut entries = read(self.watched.clone()).await?;
+        // Only the time between asking and reading counts, so that a stall never cuts the kernel short.
+        let (asked, mut waited, mut gap) = (Instant::now(), Duration::ZERO, Duration::from_millis(20));
         loop {
             let failed = entries.values().filter(|entry| entry.state == State::Failed);
             self.dead.extend(failed.map(|entry| entry.hop));
@@ -72,11 +73,11 @@ impl Gateways {
                 State::Verifying => self.only_look && self.watched.get(&entry.hop) == Some(&Ask::Always),
                 _ => false,
             };
-            if !entries.values().any(is_open) || start.elapsed() > patience {
+            if !entries.values().any(is_open) || waited > patience {
                 break;
             }
             sleep(gap).await;
-            gap = SECOND.min(gap * 2);
+            (waited, gap) = (asked.elapsed(), SECOND.min(gap * 2));
             entries = read(self.watched.keys().map(|&hop| (hop, Ask::Never)).collect()).await?;
         }
         self.dead = entries.into_values().filter(is_silent).map(|entry| entry.hop).collect();
