@@ -167,7 +167,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_fact_is_kept_while_the_state_directory_is_unwritable() {
-        let dir = tempfile::tempdir().unwrap();
+        // A busy disk could take longer than the store waits.
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
         let (store, state) = (store_in(dir.path()), dir.path().join("state"));
         fs::write(&state, "in the way").unwrap();
         assert_eq!(store.load::<u32>("n").await.unwrap(), None);

@@ -129,7 +129,13 @@ fn within_the_grace_the_daemon_stays_ok_and_check_does_not() {
         let arm = Arm::cluster();
         let agent = Agent::running(&(arm.config() + "every = '200ms'"));
         agent.await_reason(PODS, "Ok");
-        arm.world().holders.remove(&instance(0));
+        // As a look begins: a listing that changes half-way is rightly doubted.
+        arm.meddle(|request, world| {
+            if request.url.path().ends_with("/routeTables/t") {
+                world.holders.remove(&instance(0));
+            }
+            None
+        });
         wait::until("the agent has looked", || {
             agent
                 .condition(PODS)

@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::os::unix::net::UnixDatagram;
+use std::time::Instant;
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::imds::{self, Imds};
@@ -16,7 +17,10 @@ use nix::sys::signal::Signal;
 fn read_until(socket: &UnixDatagram, end: &str) -> Vec<String> {
     socket.set_read_timeout(Some(wait::PATIENCE)).unwrap();
     let (mut heard, mut buffer) = (Vec::<String>::new(), [0; 8192]);
+    let start = Instant::now();
     while !heard.last().is_some_and(|last| last.contains(end)) {
+        // The watchdog's messages keep the read from ever timing out.
+        assert!(start.elapsed() < wait::PATIENCE, "no {end} after {heard:?}");
         let length = socket.recv(&mut buffer).unwrap_or_else(|_| panic!("no {end} after {heard:?}"));
         heard.push(String::from_utf8_lossy(&buffer[..length]).into());
     }
@@ -36,7 +40,11 @@ fn systemd_hears_ready_despite_a_hung_issuer_and_then_each_step() {
         let starting = read_until(&socket, "READY=1");
         assert!(agent.token_file("well", "token").exists());
         assert!(starting.iter().any(|message| message.contains("WATCHDOG=1")), "{starting:?}");
-        read_until(&socket, "STATUS=token:hung Missing, 2 ok");
+        // It is due half a second after READY, and may overtake it.
+        let status = "STATUS=token:hung Missing, 2 ok";
+        if !starting.iter().any(|message| message.contains(status)) {
+            read_until(&socket, status);
+        }
         agent.signal(Signal::SIGHUP);
         assert!(read_until(&socket, "RELOADING=1").last().unwrap().contains("MONOTONIC_USEC="));
         read_until(&socket, "READY=1");

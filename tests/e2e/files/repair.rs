@@ -21,13 +21,18 @@ fn a_bundle_that_is_deleted_100_times_comes_back_also_after_the_inotify_queue_ov
         agent.write("source", &bundle);
         agent.start();
         let since = agent.await_reason(CA, "Ok").since;
-        let delete_100_times = || {
-            for _ in 0..100 {
+        // The entry comes after the read-back. A deletion before that would be a failed write.
+        let await_write = |number| {
+            wait::until("it is written", || agent.log().matches("published /").count() == number);
+            await_content(&target, &bundle);
+        };
+        let delete_100_times = |written: usize| {
+            for count in 1..=100 {
                 fs::remove_file(&target).unwrap();
-                await_content(&target, &bundle);
+                await_write(written + count);
             }
         };
-        delete_100_times();
+        delete_100_times(1);
 
         agent.signal(Signal::SIGSTOP);
         for _ in 0..shell("cat /proc/sys/fs/inotify/max_queued_events").parse().unwrap() {
@@ -35,8 +40,8 @@ fn a_bundle_that_is_deleted_100_times_comes_back_also_after_the_inotify_queue_ov
         }
         fs::remove_dir_all(agent.path("run/files")).unwrap();
         agent.signal(Signal::SIGCONT);
-        await_content(&target, &bundle);
-        delete_100_times();
+        await_write(102);
+        delete_100_times(102);
         assert_eq!(agent.await_reason(CA, "Ok").since, since);
     });
 }

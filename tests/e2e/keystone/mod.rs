@@ -35,8 +35,9 @@ fn agent_with(credentials: &str, more: &str) -> Agent {
 }
 
 fn published(agent: &Agent, name: &str) -> Value {
-    agent.token(name);
-    agent.cli(&["token", name, "--format", "json"]).json()
+    let ask = || agent.cli(&["token", name, "--format", "json"]);
+    hostkeel_tests::wait::until("there is a token", || ask().code == 0);
+    ask().json()
 }
 
 /// What the real Keystone says of a token.

@@ -68,7 +68,12 @@ impl Disk {
     }
 
     pub fn resize(&self, size: &str) {
-        shell(&format!("truncate -s {size} {}; losetup --set-capacity {}", self.image, self.node));
+        let Self { node, image, .. } = self;
+        // A write between the first two steps makes the image grow again.
+        insist(&format!(
+            "truncate -s {size} {image} && losetup --set-capacity {node} \
+             && [ $(blockdev --getsize64 {node}) = $(numfmt --from=iec {size}) ]"
+        ));
     }
 
     pub fn mount(&self, path: &str, options: &str) {

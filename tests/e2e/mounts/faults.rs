@@ -147,11 +147,12 @@ fn a_disk_that_fails_only_its_writes_is_found_by_the_probe() {
 fn inodes_count_as_space_does() {
     in_sandbox(|| {
         let disk = Disk::mounted("ext4", "/mnt/etcd");
+        // A probe holds an inode for a moment, so they are counted before the first.
+        let free = shell("df --output=iavail /mnt/etcd | tail -1");
         let agent = watching(OFTEN);
-        shell("cd /mnt/etcd; touch $(seq -f f%g $(($(df --output=iavail . | tail -1) - 10)))");
+        shell(&format!("cd /mnt/etcd; touch $(seq -f f%g $(({free} - 10)))"));
         expect(&agent, &disk, "LowSpace");
         assert!(agent.check(ETCD).message.contains("inodes"));
-        // A probe holds an inode for a moment.
         insist("touch /mnt/etcd/g{1..10}");
         expect(&agent, &disk, "Full");
         shell("rm /mnt/etcd/f*");

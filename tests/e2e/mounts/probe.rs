@@ -54,9 +54,12 @@ fn a_filesystem_that_never_answers_gets_one_probe_and_holds_nothing_up() {
         };
         let mut agent = Agent::running(&config("20ms"));
         await_stuck(&agent);
+        wait::until("the probe has started", || !probes().is_empty());
         let stuck = probes();
         assert_eq!(stuck.lines().count(), 1);
-        assert_eq!(shell(&format!("ls /proc/{stuck}/fd")).lines().count(), 1, "only the directory");
+        wait::until("it holds only the directory", || {
+            shell(&format!("ls /proc/{stuck}/fd")).lines().count() == 1
+        });
         // The agent's handlers must not hear of what was meant for the child.
         shell(&format!("kill -TERM {stuck}"));
         agent.reload(&config("30ms"));

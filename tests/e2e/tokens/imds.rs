@@ -92,7 +92,8 @@ fn a_refused_identity_is_tried_with_growing_gaps_until_it_clears() {
         agent.await_reason("token:t", "Missing");
         imds.set_fault(Some(Response::new(429, "").with_header("Retry-After", 6)));
         let told_to_wait = imds.server.requests().len();
-        hostkeel_tests::wait::until("it asks again", || imds.server.requests().len() > told_to_wait);
+        // A request is counted before it is answered, so only the next shows that it met the fault.
+        hostkeel_tests::wait::until("it asks twice more", || imds.server.requests().len() > told_to_wait + 1);
         imds.set_fault(None);
         agent.await_reason("token:t", "Ok");
         let gaps: Vec<_> =
