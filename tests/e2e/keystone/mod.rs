@@ -35,9 +35,10 @@ fn agent_with(credentials: &str, more: &str) -> Agent {
 }
 
 fn published(agent: &Agent, name: &str) -> Value {
-    let ask = || agent.cli(&["token", name, "--format", "json"]);
-    hostkeel_tests::wait::until("there is a token", || ask().code == 0);
-    ask().json()
+    hostkeel_tests::wait::for_value(|| {
+        let output = agent.cli(&["token", name, "--format", "json"]);
+        if output.code == 0 { Ok(output.json()) } else { Err(output.stderr) }
+    })
 }
 
 /// What the real Keystone says of a token.
