@@ -12,6 +12,7 @@ mod duration;
 pub mod fuzz;
 mod health;
 mod host;
+mod init;
 mod input;
 mod publish;
 mod remote;

@@ -2,4 +2,3 @@
 
 pub mod hook;
 pub mod pause;
-pub mod restart;

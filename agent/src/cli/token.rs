@@ -5,10 +5,10 @@ use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 
 use super::{Agent, Exit, Failure, Outcome, output};
-use crate::config::token::Format;
 use crate::daemon::control::Request;
 use crate::duration::SECOND;
 use crate::text::printable;
+use crate::token::config::Format;
 use crate::token::{Files, Published};
 
 #[derive(clap::Args)]

@@ -5,13 +5,13 @@ use std::path::Path;
 use url::{Host, Url};
 
 use super::{Exit, Outcome, output};
-use crate::config::backup::{Backup, Location};
-use crate::config::cloud_routes::{CloudRoutes, Place};
-use crate::config::reach::Reach;
-use crate::config::token::{Issuer, Token};
 use crate::config::{Config, Section, Tls};
 use crate::text::printable;
+use crate::token::config::{Issuer, Token};
 use crate::token::{endpoint, keystone};
+use crate::watch::backup::config::{Backup, Location};
+use crate::watch::cloud_routes::config::{CloudRoutes, Place};
+use crate::watch::reach::config::Reach;
 use crate::{daemon, remote, watch};
 
 pub fn run(path: &Path) -> Outcome {

@@ -36,7 +36,7 @@ impl Access {
         Self { uid: file.uid(), gid: file.gid(), mode: file.mode() & 0o7777 }
     }
 
-    pub(super) fn parse(table: &Table, default_mode: u32) -> Result<Self, Error> {
+    pub fn parse(table: &Table, default_mode: u32) -> Result<Self, Error> {
         let own = Self::own(default_mode);
         let user = |name: &str| Some(User::from_name(name).ok()??.uid.as_raw());
         let group = |name: &str| Some(Group::from_name(name).ok()??.gid.as_raw());
@@ -83,7 +83,7 @@ pub struct Hook {
 
 impl Hook {
     /// An empty list means no hook, so that a drop-in can take one away.
-    pub(super) fn parse(table: &Table, key: &str, timeout: Duration) -> Result<Option<Self>, Error> {
+    pub fn parse(table: &Table, key: &str, timeout: Duration) -> Result<Option<Self>, Error> {
         let Argv(words) = table.or(key, Argv(Vec::new()))?;
         Ok(words.split_first().map(|(program, arguments)| Self {
             program: program.clone(),
@@ -127,7 +127,7 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub(super) fn parse(table: &Table) -> Result<Self, Error> {
+    pub fn parse(table: &Table) -> Result<Self, Error> {
         let tls = Self {
             ca: table.optional("ca")?,
             cert: table.optional("cert")?,

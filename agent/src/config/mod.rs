@@ -1,22 +1,13 @@
 //! The config: fragments are parsed, merged, and then validated into [`Config`].
 
-pub mod backup;
-pub mod cloud_routes;
 mod common;
-pub mod consumer;
-pub mod etcd;
-pub mod file;
 mod fragments;
-pub mod mount;
-pub mod reach;
-pub mod route;
 pub mod serve;
 mod subject;
-mod table;
+pub mod table;
 #[cfg(test)]
 mod tests;
-pub mod token;
-mod value;
+pub mod value;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -27,6 +18,15 @@ pub use subject::{Selector, Subject};
 use table::Table;
 
 use crate::duration::SECOND;
+use crate::token::config as token;
+use crate::watch::backup::config as backup;
+use crate::watch::cloud_routes::config as cloud_routes;
+use crate::watch::consumer::config as consumer;
+use crate::watch::etcd::config as etcd;
+use crate::watch::file::config as file;
+use crate::watch::mount::config as mount;
+use crate::watch::reach::config as reach;
+use crate::watch::route::config as route;
 
 pub const DEFAULT_PATH: &str = "/etc/hostkeel/hostkeel.toml";
 

@@ -1,7 +1,7 @@
 use std::fs;
 
-use super::token::{Format, Issuer};
 use super::*;
+use crate::token::config::{Format, Issuer};
 
 const AZURE: &str = "[token.a]\nissuer = 'azure'\nresource = 'r'\n";
 

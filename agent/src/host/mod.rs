@@ -5,7 +5,6 @@ pub mod clock;
 pub mod disk;
 pub mod http_server;
 pub mod netlink;
-pub mod node;
 pub mod process;
 pub mod rest;
 pub mod store;

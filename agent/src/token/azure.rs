@@ -8,10 +8,10 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::issuer::{Failure, FailureKind, Issuer};
-use crate::config::token::{Azure, Identity};
 use crate::host::store::private_dir;
 use crate::remote::azure::imds;
 use crate::remote::{Error, Issued};
+use crate::token::config::{Azure, Identity};
 
 /// IMDS allows the whole VM 5 requests at once and 20 a second. These two give at most 4 and 16.
 const LANES: usize = 4;

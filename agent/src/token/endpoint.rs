@@ -16,7 +16,6 @@ use subtle::ConstantTimeEq;
 use super::{Handle, Tokens};
 use crate::config::Config;
 use crate::config::serve::IdentityEndpoint;
-use crate::config::token::{Azure, Identity, Issuer};
 use crate::duration::{HOUR, SECOND};
 use crate::health::{Reason, Troubles, Verdict};
 use crate::host::changes::Changes;
@@ -24,6 +23,7 @@ use crate::host::clock::Uptime;
 use crate::host::http_server::{self, Response};
 use crate::host::unblock;
 use crate::input;
+use crate::token::config::{Azure, Identity, Issuer};
 
 /// The part of the config that the endpoint goes by.
 #[derive(Clone, PartialEq)]

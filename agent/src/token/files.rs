@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Published, Token};
 use crate::config::Access;
-use crate::config::token::{self as config, Format, Issuer};
 use crate::host::clock::{Uptime, boot_id};
 use crate::host::store;
+use crate::token::config::{self as config, Format, Issuer};
 use crate::{input, publish};
 
 /// What a restart adopts. It is kept apart from the published files, which their owner can edit.

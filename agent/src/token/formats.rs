@@ -5,9 +5,9 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 use super::Token;
-use crate::config::token::Format;
 use crate::remote::openstack::Cloud;
 use crate::text::shell_word;
+use crate::token::config::Format;
 
 /// The content of `token.json`, from which every other format follows. Not `Debug`: it holds the token.
 #[derive(Serialize, Deserialize)]

@@ -9,12 +9,12 @@ use super::Token;
 use super::files::{self, Files, Record};
 use super::judge::{Seen, judge};
 use crate::act::{hook, pause};
-use crate::config::token::{self as config, Format};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter};
 use crate::host::changes::Changes;
 use crate::host::clock::{Uptime, boot_id};
 use crate::host::store::Store;
+use crate::token::config::{self as config, Format};
 
 pub(super) struct Keeper {
     pub config: config::Token,

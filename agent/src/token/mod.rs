@@ -1,6 +1,7 @@
 //! Keeps tokens fresh, and hands them out.
 
 mod azure;
+pub mod config;
 pub mod endpoint;
 mod files;
 mod formats;
@@ -23,10 +24,10 @@ pub use lifetime::Token;
 use tokio::sync::watch;
 use worker::Worker;
 
-use crate::config::token::{self as config, Issuer};
 use crate::health::Reporter;
 use crate::host::changes::Changes;
 use crate::host::store::Store;
+use crate::token::config::Issuer;
 
 /// What one token's task needs.
 pub struct Task<'a> {

@@ -9,7 +9,7 @@ use nix::fcntl::OFlag;
 use nix::unistd::geteuid;
 
 use super::block::Block;
-use crate::config::mount::Device;
+use crate::watch::mount::config::Device;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Whereabouts {

@@ -11,8 +11,8 @@ use glob::{MatchOptions, Pattern};
 use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 
 use super::mountinfo::Table;
-use crate::config::mount::is_glob;
 use crate::host::MOST_LINKS;
+use crate::watch::mount::config::is_glob;
 
 const RAMFS_MAGIC: FsType = FsType(0x8584_58f6);
 

@@ -13,10 +13,10 @@ use serde_json::Value;
 use url::Url;
 
 use crate::config::Tls;
-use crate::config::token::{Azure, Identity};
 use crate::host::lock;
 use crate::remote::http::{Client, Reply};
 use crate::remote::{Error, Issued, quote};
+use crate::token::config::{Azure, Identity};
 
 /// With any of these set, azure_identity asks somewhere else, perhaps at our own endpoint.
 pub const MISLEADING_VARIABLES: [&str; 4] =

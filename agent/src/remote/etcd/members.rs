@@ -9,8 +9,8 @@ use url::Url;
 
 use super::Client;
 use super::wire::{Header, Member, Members};
-use crate::config::etcd::{Etcd, MOST_MEMBERS, Peer};
 use crate::remote::{Error, quote};
+use crate::watch::etcd::config::{Etcd, MOST_MEMBERS, Peer};
 
 /// Of the URLs that one member advertises.
 const MOST_URLS: usize = 4;

@@ -17,7 +17,7 @@ use wire::{Refusal, encode};
 
 use super::{Error, http, quote};
 use crate::config::Tls;
-use crate::config::etcd::Etcd;
+use crate::watch::etcd::config::Etcd;
 
 /// Talks to one member, never through a proxy.
 pub struct Client {

@@ -10,8 +10,8 @@ use secrecy::SecretString;
 use super::Error;
 use super::azure::blob;
 use super::openstack::{Cloud, swift};
-use crate::config::backup::Location;
 use crate::duration::human;
+use crate::watch::backup::config::Location;
 
 /// Keeps a page of Azure's XML under a megabyte.
 pub const PAGE_SIZE: usize = 1000;

@@ -11,14 +11,14 @@ use tokio::time::sleep;
 use crate::host::changes::{Changes, Subscription};
 use crate::host::unblock;
 use crate::remote::openstack::credentials::{self, Credentials};
-use crate::{config, input, remote};
+use crate::{input, remote};
 
 /// A file that is written in place may be read half-way, and half a password is a failed login.
 const SETTLE: Duration = Duration::from_millis(100);
 const MOST_READS: usize = 5;
 
 pub struct Files {
-    config: config::token::Keystone,
+    config: crate::token::config::Keystone,
     /// The last that could be used.
     good: Option<Usable>,
     /// Why the files cannot be used as they are now.
@@ -37,7 +37,7 @@ struct Usable {
 }
 
 impl Files {
-    pub fn new(config: config::token::Keystone, changes: Changes) -> Self {
+    pub fn new(config: crate::token::config::Keystone, changes: Changes) -> Self {
         Self { config, good: None, trouble: None, changes, watched: None, reading: Arc::default() }
     }
 
@@ -94,7 +94,7 @@ impl Files {
     }
 }
 
-fn read_blocking(config: &config::token::Keystone) -> (Result<Usable, remote::Error>, Vec<PathBuf>) {
+fn read_blocking(config: &crate::token::config::Keystone) -> (Result<Usable, remote::Error>, Vec<PathBuf>) {
     let mut paths = Vec::new();
     let read = credentials::load_noting_files(config, &mut paths).map(|credentials| {
         let mut hasher = DefaultHasher::new();

@@ -15,7 +15,6 @@ use self::files::Files;
 use self::lockout::Lockout;
 use super::Token;
 use super::issuer::{Failure, Issuer};
-use crate::config;
 use crate::health::Verdict;
 use crate::host::changes::Changes;
 use crate::host::store::Store;
@@ -34,7 +33,12 @@ pub(super) struct Keystone {
 }
 
 impl Keystone {
-    pub fn new(config: config::token::Keystone, runtime_dir: &Path, store: Store, changes: Changes) -> Self {
+    pub fn new(
+        config: crate::token::config::Keystone,
+        runtime_dir: &Path,
+        store: Store,
+        changes: Changes,
+    ) -> Self {
         Self {
             verify_every: config.verify_every,
             files: Files::new(config, changes),
@@ -120,7 +124,7 @@ async fn guarded_login(
 }
 
 /// For `validate`: reads the credentials and the files that they name, and gives any warnings.
-pub fn validate(config: &config::token::Keystone) -> Result<Vec<String>, remote::Error> {
+pub fn validate(config: &crate::token::config::Keystone) -> Result<Vec<String>, remote::Error> {
     let Credentials { mut doubts, tls, .. } = credentials::load(config)?;
     doubts.extend(tls.insecure.then(|| warning::INSECURE.into()));
     Ok(doubts)

@@ -5,12 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::tally::Tally;
-use crate::config::backup::{Backup, Location};
 use crate::duration::{SECOND, human};
 use crate::health::{Reason, Verdict};
 use crate::remote::objects::Object;
 use crate::remote::{Error, quote};
 use crate::token::CallError;
+use crate::watch::backup::config::{Backup, Location};
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 

@@ -1,5 +1,6 @@
 //! `[backup.NAME]`: lists a store, and judges the age of its newest backup.
 
+pub mod config;
 mod judge;
 mod tally;
 
@@ -10,11 +11,11 @@ use tokio::time::{Instant, sleep_until};
 
 use self::tally::Tally;
 use super::{Context, Watcher};
-use crate::config::backup::Backup;
 use crate::health::{Gauge, Reason, Reporter};
 use crate::host::clock::Uptime;
 use crate::remote::{self, objects};
 use crate::token::{CallError, Handle, Token};
+use crate::watch::backup::config::Backup;
 
 pub(super) struct BackupWatcher {
     config: Backup,

@@ -1,6 +1,7 @@
 //! `[cloud_routes.NAME]`: routes in the cloud's own table whose next hop is gone.
 
 mod azure;
+pub mod config;
 mod judge;
 mod listing;
 mod neutron;
@@ -15,9 +16,9 @@ pub use table::Table;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Context, Watcher};
-use crate::config::cloud_routes::CloudRoutes;
 use crate::health::{Gauge, Grace, Reason, Reporter, Verdict};
 use crate::token::CallError;
+use crate::watch::cloud_routes::config::CloudRoutes;
 
 const FIRST_RETRY: Duration = Duration::from_secs(30);
 

@@ -3,11 +3,11 @@
 use super::judge::{self, Judged};
 use super::listing::Route;
 use super::{azure, neutron};
-use crate::config::cloud_routes::{CloudRoutes, Place};
 use crate::health::Verdict;
 use crate::text::shell_word;
 use crate::token::{CallError, Handle};
 use crate::watch::Context;
+use crate::watch::cloud_routes::config::{CloudRoutes, Place};
 
 pub struct Table {
     pub(super) config: CloudRoutes,

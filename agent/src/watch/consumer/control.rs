@@ -1,10 +1,10 @@
 //! etcd-manager's queue of commands. A new leader runs it, so a restart could start a restore.
 
-use crate::act::restart::Obstacle;
-use crate::config::backup::Backup;
 use crate::remote::objects::{self, Object};
 use crate::remote::quote;
 use crate::token::{CallError, Handle, Token};
+use crate::watch::backup::config::Backup;
+use crate::watch::consumer::restart::Obstacle;
 
 const FOLDER: &str = "control/";
 

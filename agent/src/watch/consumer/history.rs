@@ -5,10 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::config::consumer::Login;
 use crate::duration::{HOUR, MINUTE, SECOND};
 use crate::host::clock::Uptime;
 use crate::token::Token;
+use crate::watch::consumer::config::Login;
 
 /// Beside the two on either side of the process's start.
 const KEPT: usize = 8;

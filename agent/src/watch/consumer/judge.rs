@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::history::Expiry;
-use crate::act::restart::{Obstacle, Progress};
-use crate::config::consumer::Consumer;
 use crate::duration::human;
 use crate::health::{Reason, Verdict};
 use crate::host::clock::Uptime;
 use crate::host::process::Process;
 use crate::token::CallError;
+use crate::watch::consumer::config::Consumer;
+use crate::watch::consumer::restart::{Obstacle, Progress};
 
 /// IMDS may have no new token until the old one has expired. A restart within this time is on time.
 pub const HANDOVER: Duration = Duration::from_secs(5);
@@ -121,9 +121,9 @@ mod tests {
     use nix::sys::signal::Signal;
 
     use super::*;
-    use crate::config::consumer::{Login, Method, Restart};
     use crate::duration::SECOND;
     use crate::health::Reason::*;
+    use crate::watch::consumer::config::{Login, Method, Restart};
 
     fn at(seconds: u32) -> Uptime {
         Uptime(seconds * SECOND)

@@ -5,10 +5,10 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::history::History;
-use crate::act::restart::{Attempt, Obstacle};
-use crate::config::consumer::{Consumer, Method};
 use crate::host::clock::boot_id;
 use crate::host::store::Store;
+use crate::watch::consumer::config::{Consumer, Method};
+use crate::watch::consumer::restart::{Attempt, Obstacle};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {

@@ -1,9 +1,11 @@
 //! `[consumer.NAME]`: a program that logs in once and never again.
 
+pub mod config;
 mod control;
 mod history;
 mod judge;
 mod memory;
+mod restart;
 mod restarting;
 
 use std::io;
@@ -15,14 +17,14 @@ use judge::{HANDOVER, Seen, judge};
 use memory::Memory;
 
 use super::{Context, Mode, Watcher};
-use crate::act::restart::{Obstacle, Progress};
-use crate::config::consumer::{Consumer, Login};
-use crate::config::etcd::Etcd;
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Gauge, Reason, Reporter, Verdict};
 use crate::host::clock::Uptime;
 use crate::host::process::{self, Process};
 use crate::token::Handle;
+use crate::watch::consumer::config::{Consumer, Login};
+use crate::watch::consumer::restart::{Obstacle, Progress};
+use crate::watch::etcd::config::Etcd;
 
 pub(super) struct ConsumerWatcher {
     config: Consumer,

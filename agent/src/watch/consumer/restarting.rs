@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::history::Expiry;
 use super::{ConsumerWatcher, control};
-use crate::act::restart::{self, Attempt, Obstacle};
-use crate::config::consumer::Restart;
 use crate::duration::{MINUTE, SECOND};
 use crate::host::clock::Uptime;
 use crate::host::process::{self, Process};
+use crate::watch::consumer::config::Restart;
+use crate::watch::consumer::restart::{self, Attempt, Obstacle};
 
 /// kubelet's longest wait before it starts a container again.
 const LONGEST_TIMEOUT: Duration = MINUTE.saturating_mul(5);

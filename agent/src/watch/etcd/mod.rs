@@ -2,6 +2,7 @@
 
 mod census;
 pub(crate) mod cluster;
+pub mod config;
 mod judge;
 mod keys;
 
@@ -13,13 +14,13 @@ use judge::{Expected, Seen, judge, unhealthy};
 use keys::Keys;
 
 use super::{Context, Mode, Watcher};
-use crate::config::etcd::Etcd;
 use crate::health::{Reporter, Verdict};
 use crate::host::changes::Subscription;
 use crate::host::store::Store;
 use crate::remote::etcd::{Client, Header};
 use crate::remote::{self, tls};
 use crate::token::CallError;
+use crate::watch::etcd::config::Etcd;
 
 pub(super) struct EtcdWatcher {
     config: Etcd,

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::content::{Certificate, Content};
 use super::source::State;
-use crate::config::file::File;
 use crate::duration::{DAY, human};
 use crate::health::{Reason, Verdict};
+use crate::watch::file::config::File;
 
 const WARN_BEFORE: Duration = DAY.saturating_mul(30);
 

@@ -1,5 +1,6 @@
 //! `[file.NAME]`: keeps each target equal to the last good copy of its source.
 
+pub mod config;
 pub(crate) mod content;
 mod judge;
 mod place;
@@ -19,10 +20,10 @@ use target::{Kept, Target};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Context, Mode, Watcher};
-use crate::config::file::File;
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reporter, Verdict};
 use crate::host::changes::Subscription;
+use crate::watch::file::config::File;
 
 /// For a read or a write of one file.
 const PATIENCE: Duration = SECOND.saturating_mul(10);

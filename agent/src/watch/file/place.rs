@@ -4,9 +4,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::config::file::{File, is_the_agents_own};
 use crate::host::{changes, lock};
 use crate::publish::Place;
+use crate::watch::file::config::{File, is_the_agents_own};
 
 /// Each target as it was last written, with its section.
 static TAKEN: Mutex<Vec<(Place, PathBuf, Weak<File>)>> = Mutex::new(Vec::new());

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::PATIENCE;
 use super::content::Content;
 use super::place;
-use crate::config::file::File;
 use crate::health::{Reason, Verdict};
 use crate::host::disk::errand::Routine;
 use crate::host::disk::paths::is_in_memory;
 use crate::input;
 use crate::publish::{self, Outcome, Place};
+use crate::watch::file::config::File;
 use crate::watch::{Context, Mode};
 
 /// What the target holds, if that is a good copy.

@@ -10,10 +10,10 @@ use super::fitness::Writes;
 use super::host_disks::{self, Disk};
 use super::survey::Survey;
 use super::volume::{self, Target, Volume};
-use crate::config::mount::{Mount, Probing};
 use crate::duration::MINUTE;
 use crate::health::{Gauge, Reporter};
 use crate::host::disk::mountinfo::Table;
+use crate::watch::mount::config::{Mount, Probing};
 use crate::watch::{Context, Mode, Watcher};
 
 /// A probe would make `umount` fail for a script that mounts a disk only for a moment.

@@ -7,11 +7,11 @@ use std::time::Duration;
 use super::fitness::Writes;
 use super::placement;
 use super::volume::Target;
-use crate::config::mount::{Mount, Probing};
 use crate::duration::MINUTE;
 use crate::host::disk::block::Block;
 use crate::host::disk::fstab;
 use crate::host::disk::mountinfo::{Entry, Table};
+use crate::watch::mount::config::{Mount, Probing};
 
 /// Parts of the paths at which kubelet and the container runtimes mount, wherever their roots are.
 const POD_PATHS: [&str; 9] = [

@@ -2,6 +2,7 @@
 //!
 //! A survey of the mount table says which filesystems there are, and a `Volume` follows each.
 
+pub mod config;
 mod fitness;
 mod host;
 mod host_disks;

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::config::mount::{MOST_MATCHES, Mount};
 use crate::health::{Reason, Verdict};
 use crate::host::disk::block::Block;
 use crate::host::disk::identity::{self, Whereabouts};
 use crate::host::disk::mountinfo::{Entry, Table};
 use crate::host::disk::paths;
+use crate::watch::mount::config::{MOST_MATCHES, Mount};
 
 /// One directory that a section names.
 #[derive(Clone, Debug, Default)]
@@ -161,7 +161,7 @@ fn not_mounted(place: &Place, device: &str, whereabouts: Option<Whereabouts>) ->
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::mount::Probing;
+    use crate::watch::mount::config::Probing;
 
     #[test]
     fn each_way_of_being_the_wrong_disk_has_its_reason() {

@@ -9,11 +9,11 @@ use super::fitness::Writes;
 use super::placement;
 use super::survey::Survey;
 use super::volume::{self, GLANCE, Target, Volume};
-use crate::config::mount::{MOST_MATCHES, Mount};
 use crate::health::{Gauge, Reason, Reporter, State, Verdict};
 use crate::host::disk::block::Block;
 use crate::host::disk::fstab;
 use crate::host::disk::mountinfo::Table;
+use crate::watch::mount::config::{MOST_MATCHES, Mount};
 use crate::watch::{Context, Mode, Watcher};
 
 /// Of several matches, the one with the first of these decides.

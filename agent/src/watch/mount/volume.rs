@@ -10,7 +10,6 @@ use nix::unistd::{AccessFlags, access};
 use tokio::time::{Instant, sleep_until};
 
 use super::fitness::{self, Seen, Writes};
-use crate::config::mount::Probing;
 use crate::health::Verdict;
 use crate::host::clock::Uptime;
 use crate::host::disk::block::Block;
@@ -19,6 +18,7 @@ use crate::host::disk::feed::Feed;
 use crate::host::disk::mountinfo::Entry;
 use crate::host::disk::probe::{self, Finding, Report};
 use crate::host::disk::signs::{SignFiles, Signs};
+use crate::watch::mount::config::Probing;
 
 /// How often the signs are read. A fault that leaves one must show within 2 s.
 pub const GLANCE: Duration = Duration::from_millis(1750);

@@ -13,10 +13,10 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio_rustls::TlsConnector;
 
 use super::http;
-use crate::config::reach::Reach;
 use crate::host::netlink::route::{self, Lookup};
 use crate::host::unblock;
 use crate::remote::{self, tls};
+use crate::watch::reach::config::Reach;
 
 const MOST_ADDRESSES: usize = 4;
 

@@ -8,10 +8,10 @@ use rustls::{CertificateError, Error as TlsError};
 use url::Position;
 
 use super::attempt::{Attempt, Failure, Path, Step};
-use crate::config::reach::Reach;
 use crate::duration::{DAY, human};
 use crate::health::{Reason, Verdict};
 use crate::remote::quote;
+use crate::watch::reach::config::Reach;
 
 const WARN_BEFORE: Duration = DAY.saturating_mul(14);
 

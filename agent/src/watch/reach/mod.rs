@@ -1,6 +1,7 @@
 //! `[reach.NAME]`: says which step of reaching an endpoint fails.
 
 mod attempt;
+pub mod config;
 mod http;
 mod judge;
 
@@ -9,10 +10,10 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::Watcher;
-use crate::config::reach::Reach;
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter, State};
 use crate::token::CallError;
+use crate::watch::reach::config::Reach;
 
 pub(super) struct ReachWatcher {
     config: Reach,

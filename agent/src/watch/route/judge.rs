@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::look::{Scope, Tables};
-use crate::config::route::Route;
 use crate::health::{Reason, Verdict};
 use crate::host::netlink::route::{Destination, Lookup};
 use crate::host::netlink::{Hop, Link};
+use crate::watch::route::config::Route;
 
 const WORST_FIRST: [Reason; 6] = [
     Reason::NoRoute,

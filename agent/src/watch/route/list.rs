@@ -3,13 +3,14 @@
 use super::gateways::Gateways;
 use super::look::{Scope, Tables};
 use super::{check_failed, judge};
-use crate::config;
 use crate::health::Verdict;
 use crate::host::netlink::route;
 use crate::host::unblock;
 
 /// The routes of a section, or else those of the host. An `Err` says why they cannot be judged.
-pub async fn list(section: Option<config::route::Route>) -> Result<Vec<(String, Verdict)>, Verdict> {
+pub async fn list(
+    section: Option<crate::watch::route::config::Route>,
+) -> Result<Vec<(String, Verdict)>, Verdict> {
     let scope = section.map_or(Scope::Host, Scope::Section);
     let own_scope = scope.clone();
     let read = unblock(move || {

@@ -5,14 +5,13 @@ use std::io;
 use std::net::IpAddr;
 
 use super::gateways::Ask;
-use crate::config;
 use crate::host::netlink::route::{self, Destination, Lookup, MAIN_TABLE, Route, RouteType};
 use crate::host::netlink::{Hop, Link};
 
 #[derive(Clone)]
 pub enum Scope {
     Host,
-    Section(config::route::Route),
+    Section(crate::watch::route::config::Route),
 }
 
 impl Scope {

@@ -1,5 +1,6 @@
 //! `[route.NAME]`, and the host's own routes as `route:kernel`.
 
+pub mod config;
 mod gateways;
 mod judge;
 mod list;
@@ -18,10 +19,10 @@ use pace::Pace;
 use tokio::time::Instant;
 
 use super::{Context, Mode, Watcher};
-use crate::config::route::Route;
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Grace, Reason, Reporter, Verdict};
 use crate::host::unblock;
+use crate::watch::route::config::Route;
 
 /// Outlasts a DHCP renewal.
 const HOST_GRACE: Duration = Duration::from_secs(5);

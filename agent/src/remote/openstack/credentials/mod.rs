@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use secrecy::{ExposeSecret, SecretString};
 
 use self::settings::Settings;
-use crate::config::{self, Tls};
+use crate::config::Tls;
 use crate::remote::Error;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,13 +78,13 @@ impl PartialEq for Secret {
 }
 
 /// Reads the credentials, and checks the certificates that they name. It blocks.
-pub fn load(config: &config::token::Keystone) -> Result<Credentials, Error> {
+pub fn load(config: &crate::token::config::Keystone) -> Result<Credentials, Error> {
     load_noting_files(config, &mut Vec::new())
 }
 
 /// The same, and adds to `files` each path that has a say in the result, be it there or not.
 pub fn load_noting_files(
-    config: &config::token::Keystone,
+    config: &crate::token::config::Keystone,
     files: &mut Vec<PathBuf>,
 ) -> Result<Credentials, Error> {
     let environment = std::env::vars_os()

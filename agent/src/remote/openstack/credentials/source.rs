@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use super::clouds::Documents;
 use super::settings::{Settings, normal_name};
 use super::{Credentials, ini, openrc, resolve};
+use crate::input;
 use crate::remote::{Error, tls};
 use crate::yaml::{self, Node};
-use crate::{config, input};
 
 /// Where openstacksdk and gophercloud look last, and the one place that suits a daemon.
 const SYSTEM_CLOUDS: &str = "/etc/openstack/clouds.yaml";
@@ -18,7 +18,7 @@ const SYSTEM_CLOUDS: &str = "/etc/openstack/clouds.yaml";
 const LOOKALIKES: [char; 6] = ['\u{a0}', '\u{200b}', '“', '”', '‘', '’'];
 
 struct Source<'a> {
-    config: &'a config::token::Keystone,
+    config: &'a crate::token::config::Keystone,
     environment: &'a BTreeMap<String, String>,
     /// Each path that was looked at.
     files: &'a mut Vec<PathBuf>,
@@ -33,7 +33,7 @@ enum Format {
 }
 
 pub fn load(
-    config: &config::token::Keystone,
+    config: &crate::token::config::Keystone,
     environment: &BTreeMap<String, String>,
     files: &mut Vec<PathBuf>,
 ) -> Result<Credentials, Error> {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::listing::{Listing, Route};
-use crate::config::cloud_routes::RouteTable;
 use crate::duration::{SECOND, human};
 use crate::remote::Error;
 use crate::remote::azure::arm::{Arm, Resource};
 use crate::token::Token;
+use crate::watch::cloud_routes::config::RouteTable;
 
 pub const RIGHTS: &str = "Give the identity Microsoft.Network/routeTables/read, \
     Microsoft.Network/routeTables/routes/read, Microsoft.Network/virtualNetworks/subnets/read, \

@@ -9,21 +9,22 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::{Credentials, Domain, Method, Named, Scope};
-use crate::config;
 use crate::remote::Error;
 
 /// A directory of files, a `[token.*]` section that names the one called `file`, and an environment.
 struct Node {
     dir: TempDir,
-    config: config::token::Keystone,
+    config: crate::token::config::Keystone,
     environment: BTreeMap<String, String>,
 }
 
 impl Node {
     fn new(content: impl AsRef<[u8]>) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let config =
-            config::token::Keystone { credentials: Some(dir.path().join("file")), ..Default::default() };
+        let config = crate::token::config::Keystone {
+            credentials: Some(dir.path().join("file")),
+            ..Default::default()
+        };
         Self { dir, config, environment: BTreeMap::new() }.with("file", content)
     }
 

@@ -1,17 +1,13 @@
 //! `hostkeel init`
 
-mod cloud;
-mod compose;
-mod draft;
-
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use self::compose::compose;
 use super::{Exit, Failure, Outcome, output};
 use crate::config::Config;
+use crate::init::compose;
 use crate::text::printable;
 
 /// Sorts first, so that every other drop-in has the last word.

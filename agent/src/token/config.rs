@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::table::{Origin, Table, Value};
-use super::value::{FromValue, HttpUrl};
-use super::{Access, Config, Error, Hook};
+use crate::config::table::{Origin, Table, Value};
+use crate::config::value::{FromValue, HttpUrl};
+use crate::config::{Access, Config, Error, Hook};
 use crate::duration::MINUTE;
 
 const COMMON: &[&str] = &["issuer", "owner", "group", "mode", "formats", "on_change"];
@@ -108,7 +108,7 @@ impl FromValue for Format {
     }
 }
 
-pub(super) fn parse(table: &Table, config: &Config) -> Result<Token, Error> {
+pub fn parse(table: &Table, config: &Config) -> Result<Token, Error> {
     table.allow(&[COMMON, AZURE, KEYSTONE].concat())?;
     let issuer = match table.required::<String>("issuer")?.to_lowercase().as_str() {
         "azure" => Issuer::Azure(azure(table)?),

@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::table::Table;
-use super::value::NewFile;
-use super::{Access, Config, Error, Section};
+use crate::config::table::Table;
+use crate::config::value::NewFile;
+use crate::config::{Access, Config, Error, Section};
 
 /// Each target has a thread of its own while it is written.
 const MOST_TARGETS: usize = 32;
@@ -22,7 +22,7 @@ pub struct File {
     pub allow_disk: bool,
 }
 
-pub(super) fn parse(table: &Table, config: &Config) -> Result<File, Error> {
+pub fn parse(table: &Table, config: &Config) -> Result<File, Error> {
     table.allow(&["source", "targets", "owner", "group", "mode"])?;
     let file = File {
         source: table.required("source")?,

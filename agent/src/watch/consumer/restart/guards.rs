@@ -1,11 +1,11 @@
 //! What must hold before a restart. Each check only reads, and fails when in doubt.
 
 use crate::act::pause;
-use crate::config::consumer::Restart;
 use crate::host::process::Process;
 use crate::host::store::Store;
 use crate::remote::Error;
 use crate::remote::etcd::{self, Client};
+use crate::watch::consumer::config::Restart;
 
 /// With fewer, there is no quorum while one is down.
 const FEWEST_VOTERS: usize = 3;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::draft::{Draft, Section, quoted};
-use crate::config::token::Keystone;
-use crate::host::node::{Azure, Cloud, Installer, Manager, Node, OpenStack, below};
+use crate::init::node::{Azure, Cloud, Installer, Manager, Node, OpenStack, below};
 use crate::remote::openstack::credentials;
+use crate::token::config::Keystone;
 
 const STORAGE: &str = "storage";
 const OPENSTACK: &str = "openstack";

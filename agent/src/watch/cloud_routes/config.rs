@@ -5,11 +5,11 @@ use std::time::Duration;
 use ipnet::IpNet;
 use url::Url;
 
-use super::table::Table;
-use super::token::Issuer;
-use super::value::HttpUrl;
-use super::{Config, Error, Tls};
+use crate::config::table::Table;
+use crate::config::value::HttpUrl;
+use crate::config::{Config, Error, Tls};
 use crate::duration::MINUTE;
+use crate::token::config::Issuer;
 
 const PUBLIC_ARM: &str = "https://management.azure.com";
 
@@ -40,7 +40,7 @@ pub struct RouteTable {
     pub tls: Tls,
 }
 
-pub(super) fn parse(table: &Table, config: &Config) -> Result<CloudRoutes, Error> {
+pub fn parse(table: &Table, config: &Config) -> Result<CloudRoutes, Error> {
     table.allow(&["token", "within", "route_table", "arm_url", "ca", "router", "every", "grace"])?;
     let place = match (table.optional::<String>("route_table")?, table.optional("router")?) {
         (Some(id), None) => Place::Azure(route_table(table, &id)?.into()),

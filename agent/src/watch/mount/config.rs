@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use glob::Pattern;
 
-use super::table::{Origin, Table, Value};
-use super::value::FromValue;
-use super::{Config, Error};
+use crate::config::table::{Origin, Table, Value};
+use crate::config::value::FromValue;
+use crate::config::{Config, Error};
 use crate::duration::SECOND;
 
 /// Each match has a probe of its own.
@@ -72,7 +72,7 @@ pub fn is_glob(path: &Path) -> bool {
     path.to_string_lossy().contains(['*', '?', '['])
 }
 
-pub(super) fn parse(table: &Table, _: &Config) -> Result<Mount, Error> {
+pub fn parse(table: &Table, _: &Config) -> Result<Mount, Error> {
     table.allow(&["path", "count", "device", "dedicated", "probe", "probe_every", "probe_timeout"])?;
     let mount = Mount {
         path: table.required("path")?,

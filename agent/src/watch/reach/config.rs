@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::table::Table;
-use super::{Config, Error, Tls};
+use crate::config::table::Table;
+use crate::config::{Config, Error, Tls};
 use crate::duration::{SECOND, human};
 
 /// Two attempts, with every step of each taking this long, still end before a check counts as stuck.
@@ -21,7 +21,7 @@ pub struct Reach {
     pub timeout: Duration,
 }
 
-pub(super) fn parse(table: &Table, _: &Config) -> Result<Reach, Error> {
+pub fn parse(table: &Table, _: &Config) -> Result<Reach, Error> {
     table.allow(&["url", "ca", "cert", "key", "every", "timeout"])?;
     let url: Url = table.required("url")?;
     if !["http", "https", "tcp"].contains(&url.scheme()) || url.host().is_none() {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::table::Table;
-use super::{Config, Error};
+use crate::config::table::Table;
+use crate::config::{Config, Error};
 use crate::duration::SECOND;
 
 /// Each address costs two lookups whenever the tables change.
@@ -26,7 +26,7 @@ pub struct Route {
     pub within_grace: Duration,
 }
 
-pub(super) fn parse(table: &Table, _: &Config) -> Result<Route, Error> {
+pub fn parse(table: &Table, _: &Config) -> Result<Route, Error> {
     table.allow(&["to", "via", "dev", "within", "grace"])?;
     let to: Vec<IpAddr> = table.or("to", Vec::new())?;
     let route = Route {

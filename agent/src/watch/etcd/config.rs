@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::table::{Origin, Table, Value};
-use super::value::{FromValue, HttpUrl};
-use super::{Config, Error, Tls};
+use crate::config::table::{Origin, Table, Value};
+use crate::config::value::{FromValue, HttpUrl};
+use crate::config::{Config, Error, Tls};
 use crate::duration::SECOND;
 
 /// etcd's own advice is at most seven members.
@@ -43,7 +43,7 @@ impl FromValue for Peer {
     }
 }
 
-pub(super) fn parse(table: &Table, _: &Config) -> Result<Etcd, Error> {
+pub fn parse(table: &Table, _: &Config) -> Result<Etcd, Error> {
     table.allow(&["url", "ca", "cert", "key", "peers", "encryption_config", "cluster", "every"])?;
     let HttpUrl(url) = table.required("url")?;
     if url.path() != "/" || url.query().is_some() {

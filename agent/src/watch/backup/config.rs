@@ -8,10 +8,10 @@ use glob::Pattern;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::table::Table;
-use super::token::Issuer;
-use super::{Config, Error, Tls};
+use crate::config::table::Table;
+use crate::config::{Config, Error, Tls};
 use crate::duration::MINUTE;
+use crate::token::config::Issuer;
 
 const FORMS: &str =
     "https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, swift://CONTAINER/PREFIX/ or file:///DIR/";
@@ -44,7 +44,7 @@ impl Display for Location {
     }
 }
 
-pub(super) fn parse(table: &Table, config: &Config) -> Result<Backup, Error> {
+pub fn parse(table: &Table, config: &Config) -> Result<Backup, Error> {
     table.allow(&["url", "token", "ca", "match", "max_age", "every"])?;
     let location = location(&table.required::<String>("url")?, Tls::parse(table)?)
         .map_err(|why| table.error("url", why))?;

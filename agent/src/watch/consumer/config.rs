@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use super::backup::Backup;
-use super::etcd::Etcd;
-use super::table::{Origin, Table, Value};
-use super::token::Issuer;
-use super::value::{FromValue, Period};
-use super::{Config, Error, Hook, Section};
+use crate::config::table::{Origin, Table, Value};
+use crate::config::value::{FromValue, Period};
+use crate::config::{Config, Error, Hook, Section};
+use crate::token::config::Issuer;
+use crate::watch::backup::config::Backup;
+use crate::watch::etcd::config::Etcd;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Consumer {
@@ -59,7 +59,7 @@ impl FromValue for Signal {
     }
 }
 
-pub(super) fn parse(table: &Table, config: &Config) -> Result<Consumer, Error> {
+pub fn parse(table: &Table, config: &Config) -> Result<Consumer, Error> {
     table.allow(&[
         "token",
         "process",

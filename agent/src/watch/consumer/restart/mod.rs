@@ -11,14 +11,14 @@ use std::time::Duration;
 pub use guards::{Obstacle, check_lock_is_free, check_pause, check_quorum};
 use serde::{Deserialize, Serialize};
 
-use super::hook;
-use crate::config::consumer::{Method, Restart};
-use crate::config::etcd::Etcd;
+use crate::act::hook;
 use crate::duration::human;
 use crate::host::clock::Uptime;
 use crate::host::process::Process;
 use crate::remote::Error;
 use crate::remote::etcd::{Client, Lease};
+use crate::watch::consumer::config::{Method, Restart};
+use crate::watch::etcd::config::Etcd;
 
 /// Room for reading the pause and recording the restart, on a slow disk.
 const CHECKS_HOLD_FOR: Duration = Duration::from_secs(5);
