@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-const LONGEST_QUOTE: usize = 300;
+const MAX_QUOTE: usize = 300;
 
 /// No id or word is this long, and every token is.
 const TOKEN_LIKE_LENGTH: usize = 40;
@@ -15,6 +15,12 @@ pub enum Error {
     /// A local file that the call needs is not there.
     #[error("{0}")]
     Absent(String),
+    /// The reply is beyond a limit. A smaller page may fit.
+    #[error("{0}")]
+    TooLarge(String),
+    /// One side refused the other's certificate, or they do not speak the same TLS.
+    #[error("{message}")]
+    Tls { message: String, cause: rustls::Error },
     /// No reply came, or none that makes sense.
     #[error("{0}")]
     Failed(String),
@@ -63,9 +69,9 @@ pub fn quote(text: &str, secrets: &[&str]) -> String {
         })
     };
     let words = text.split_whitespace().map(|word| if is_token_like(word) { "[secret]" } else { word });
-    let mut line = words.take(LONGEST_QUOTE).collect::<Vec<_>>().join(" ");
-    if line.len() > LONGEST_QUOTE {
-        line.truncate(line.floor_char_boundary(LONGEST_QUOTE));
+    let mut line = words.take(MAX_QUOTE).collect::<Vec<_>>().join(" ");
+    if line.len() > MAX_QUOTE {
+        line.truncate(line.floor_char_boundary(MAX_QUOTE));
         line.push('…');
     }
     line

@@ -12,7 +12,7 @@ fn a_server_that_hangs_drips_floods_or_redirects_costs_one_bounded_attempt() {
         let cases = [
             (Response::Hang, "did not answer within"),
             (Response::Drip, "did not answer within"),
-            (Response::Flood, "limit of 8 MiB"),
+            (Response::Flood, "limit of 1 MiB"),
             (Response::Close, "cannot reach Keystone"),
             (redirect(302), "never followed"),
             (redirect(307), "never followed"),

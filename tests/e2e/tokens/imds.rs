@@ -59,7 +59,7 @@ fn a_useless_reply_is_a_failed_fetch_and_the_files_stay() {
             (Response::new(307, "").with_header("Location", &elsewhere.url), "never followed"),
             (imds::error(410, "IMDS is going through updates"), "410: IMDS is going through updates"),
             (Response::Close, "cannot reach IMDS"),
-            (Response::Flood, "limit of 8 MiB"),
+            (Response::Flood, "limit of 1 MiB"),
             (Response::Drip, "did not answer within 10s"),
             (Response::Hang, "did not answer within 10s"),
         ];

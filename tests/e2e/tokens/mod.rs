@@ -3,5 +3,6 @@
 mod endpoint;
 pub mod handing_over;
 mod imds;
+mod large_replies;
 mod outages;
 mod publishing;

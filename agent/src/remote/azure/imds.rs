@@ -9,12 +9,12 @@ use azure_core::http::{AsyncRawResponse, ClientOptions, HttpClient, Request, Tra
 use azure_identity::{ManagedIdentityCredential, ManagedIdentityCredentialOptions, UserAssignedId};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde::Deserialize;
 use url::Url;
 
 use crate::config::Tls;
 use crate::host::lock;
-use crate::remote::http::{Client, Reply};
+use crate::remote::http::{Client, Limit, Reply};
 use crate::remote::{Error, Issued, quote};
 use crate::token::config::{Azure, Identity};
 
@@ -29,9 +29,8 @@ pub async fn fetch(config: &Azure) -> Result<Issued, Error> {
     let outcome = lock(&transport.outcome).take();
     let reply = outcome.ok_or_else(|| Error::Failed("azure_identity made no request".into()))??;
     if !reply.is_success() {
-        let body: Value = reply.json().unwrap_or_default();
-        let said = body["error_description"].as_str().or(body["error"].as_str());
-        return Err(reply.error(quote(said.unwrap_or_default(), &[])));
+        let Refusal { error, error_description } = reply.json().unwrap_or_default();
+        return Err(reply.error(quote(&error_description.or(error).unwrap_or_default(), &[])));
     }
     read_token(&reply.json()?, reply.date())
 }
@@ -74,7 +73,7 @@ impl OneExchange {
         url.set_path(request.url().path());
         url.set_query(request.url().query());
         let client = Client::direct("IMDS", &Tls::default()).await?;
-        client.send(client.request(reqwest::Method::GET, url).header("Metadata", "true")).await
+        client.fetch(client.request(reqwest::Method::GET, url).header("Metadata", "true"), Limit::TOKEN).await
     }
 }
 
@@ -88,37 +87,68 @@ impl HttpClient for OneExchange {
     }
 }
 
-fn read_token(body: &Value, date: Option<Timestamp>) -> Result<Issued, Error> {
+#[derive(Default, Deserialize)]
+struct Refusal {
+    error: Option<String>,
+    error_description: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Body {
+    access_token: Option<String>,
+    expires_in: Option<Seconds>,
+    expires_on: Option<Seconds>,
+    not_before: Option<Seconds>,
+}
+
+/// IMDS puts its numbers in quotes, and its emulators do not.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Seconds {
+    Number(f64),
+    Text(String),
+}
+
+impl Seconds {
+    fn count(&self) -> Option<i64> {
+        let number = match self {
+            Self::Number(number) => *number,
+            Self::Text(text) => text.trim().parse().ok()?,
+        };
+        number.is_finite().then_some(number as i64)
+    }
+
+    fn moment(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.count()?).ok()
+    }
+}
+
+fn read_token(body: &Body, date: Option<Timestamp>) -> Result<Issued, Error> {
     let failed = |what| Error::Failed(format!("IMDS answers 200 with {what}"));
-    let token = body["access_token"].as_str().ok_or_else(|| failed("no token"))?;
-    let expires_in =
-        seconds(&body["expires_in"]).map(|seconds| Duration::from_secs(seconds.max(0).cast_unsigned()));
-    let expires_at = moment(&body["expires_on"])
-        .or_else(|| moment(&claims(token)?["exp"]))
+    let token = body.access_token.as_deref().ok_or_else(|| failed("no token"))?;
+    let expires_in = body.expires_in.as_ref().and_then(Seconds::count);
+    let expires_in = expires_in.map(|seconds| Duration::from_secs(seconds.max(0).cast_unsigned()));
+    let expires_at = (body.expires_on.as_ref().and_then(Seconds::moment))
+        .or_else(|| claimed_expiry(token))
         .or_else(|| date.unwrap_or_else(Timestamp::now).checked_add(expires_in?).ok())
         .ok_or_else(|| failed("a token whose expiry cannot be read"))?;
     Ok(Issued {
         secret: token.into(),
         expires_at,
-        issued_at: moment(&body["not_before"]),
+        issued_at: body.not_before.as_ref().and_then(Seconds::moment),
         issuer_now: date,
         expires_in,
         cloud: None,
     })
 }
 
-fn seconds(value: &Value) -> Option<i64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-    number.is_finite().then_some(number as i64)
-}
-
-fn moment(value: &Value) -> Option<Timestamp> {
-    Timestamp::from_second(seconds(value)?).ok()
-}
-
-fn claims(jwt: &str) -> Option<Value> {
-    let payload = jwt.split('.').nth(1)?.trim_end_matches('=');
-    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(payload).ok()?).ok()
+fn claimed_expiry(jwt: &str) -> Option<Timestamp> {
+    #[derive(Deserialize)]
+    struct Claims {
+        exp: f64,
+    }
+    let payload = BASE64_URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    Seconds::Number(serde_json::from_slice::<Claims>(&payload).ok()?.exp).moment()
 }
 
 #[cfg(test)]
@@ -167,10 +197,10 @@ mod tests {
             (json!({"access_token": "opaque", "expires_on": "NaN", "expires_in": "5"}), Some(1005)),
             (json!({"access_token": "opaque", "expires_on": 1e300, "expires_in": 1e300}), None),
             (json!({"access_token": "opaque"}), None),
-            (json!([]), None),
+            (json!({}), None),
         ];
         for (body, expected) in rows {
-            let issued = read_token(&body, Timestamp::from_second(1000).ok());
+            let issued = read_token(&Body::deserialize(&body).unwrap(), Timestamp::from_second(1000).ok());
             assert_eq!(issued.ok().map(|issued| issued.expires_at.as_second()), expected, "{body}");
         }
     }

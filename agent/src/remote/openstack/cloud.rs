@@ -24,15 +24,7 @@ pub struct Cloud {
 
 impl Cloud {
     pub fn endpoint(&self, service_type: &str) -> Result<&str, String> {
-        match self.endpoints.get(service_type) {
-            Some(found) => found.as_deref().map_err(String::clone),
-            None if self.endpoints.is_empty() => {
-                Err("Keystone's catalog is empty; is the token scoped to a project?".into())
-            }
-            None => {
-                let offered: Vec<_> = self.endpoints.keys().map(String::as_str).collect();
-                Err(format!("Keystone's catalog has no {service_type} service, only {}", offered.join(", ")))
-            }
-        }
+        let missing = || Err(format!("Keystone's catalog has no {service_type} service"));
+        self.endpoints.get(service_type).map_or_else(missing, |found| found.as_deref().map_err(String::clone))
     }
 }

@@ -50,7 +50,7 @@ pub fn of_login(error: LoginError, credentials: &Credentials) -> Failure {
                 }
                 (_, Some(400)) => (FailureKind::Other, "Check the user, the domains and the scope"),
                 (_, Some(_)) => (FailureKind::Other, "Ask the cloud's operator if this lasts"),
-                (_, None) if message.to_lowercase().contains("certificate") => (
+                (remote::Error::Tls { .. }, _) => (
                     FailureKind::Other,
                     "Name the cloud's CA as `ca`; check the host name in auth_url, and any client certificate",
                 ),

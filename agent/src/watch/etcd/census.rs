@@ -84,7 +84,7 @@ async fn count(client: &Client, keys: Keys) -> Result<Tally, Error> {
     loop {
         let page = match client.page(&start, END, limit).await {
             // Large secrets may follow small ones, and burst the limit on a reply.
-            Err(Error::Failed(_)) if limit > 1 => {
+            Err(Error::TooLarge(_)) if limit > 1 => {
                 limit = 1;
                 continue;
             }

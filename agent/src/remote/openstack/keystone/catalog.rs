@@ -6,6 +6,10 @@ use serde::Deserialize;
 
 use crate::remote::quote;
 
+/// Only these stay in memory with the token, so the size of a catalog costs nothing later.
+const USED_SERVICES: [&str; 2] = ["network", "object-store"];
+const MAX_URL: usize = 2048;
+
 #[derive(Deserialize)]
 pub struct Service {
     #[serde(rename = "type")]
@@ -40,12 +44,23 @@ pub fn endpoints(
     let mut by_kind = BTreeMap::<&str, Vec<&Endpoint>>::new();
     for service in catalog {
         if let Some(kind) = &service.kind {
-            let usable = service.endpoints.iter().flatten().filter(|endpoint| endpoint.url.is_some());
-            by_kind.entry(kind).or_default().extend(usable);
+            let is_usable =
+                |endpoint: &&Endpoint| endpoint.url.as_ref().is_some_and(|url| url.len() <= MAX_URL);
+            by_kind.entry(kind).or_default().extend(service.endpoints.iter().flatten().filter(is_usable));
         }
     }
-    let offered = by_kind.into_iter().filter(|(_, offered)| !offered.is_empty());
-    offered.map(|(kind, offered)| (kind.into(), choose(kind, &offered, region, interface))).collect()
+    by_kind.retain(|_, offered| !offered.is_empty());
+    let find = |kind| match by_kind.get(kind) {
+        Some(offered) => choose(kind, offered, region, interface),
+        None if by_kind.is_empty() => {
+            Err("Keystone's catalog is empty; is the token scoped to a project?".into())
+        }
+        None => {
+            let offered = Vec::from_iter(by_kind.keys().copied()).join(", ");
+            Err(format!("Keystone's catalog has no {kind} service, only {}", quote(&offered, &[])))
+        }
+    };
+    USED_SERVICES.map(|kind| (kind.into(), find(kind))).into()
 }
 
 fn choose(
@@ -91,11 +106,11 @@ mod tests {
     #[test]
     fn the_endpoint_is_the_right_one_or_else_the_offers_are_listed() {
         let catalog: Vec<Service> = serde_json::from_value(json!([
-            {"type": "swift", "endpoints": [
+            {"type": "object-store", "endpoints": [
                 {"interface": "public", "region_id": "a", "url": "public-a"},
                 {"interface": "internal", "region": "a", "url": "internal-a"}]},
-            {"type": "swift", "endpoints": [{"interface": "public", "region_id": "b", "url": "public-b"}]},
-            {"type": "dns", "endpoints": [
+            {"type": "object-store", "endpoints": [{"interface": "public", "region_id": "b", "url": "public-b"}]},
+            {"type": "network", "endpoints": [
                 {"interface": "public", "region_id": "*", "url": "anywhere"},
                 {"interface": "public", "region_id": "b", "url": "dns-b"}]},
             {"type": "empty", "endpoints": null},
@@ -103,26 +118,29 @@ mod tests {
         ]))
         .unwrap();
         for (kind, region, interface, expected) in [
-            ("swift", Some("b"), "public", "public-b"),
-            ("swift", Some("a"), "internal", "internal-a"),
-            ("swift", None, "internal", "internal-a"),
-            ("dns", Some("a"), "public", "anywhere"),
-            ("dns", Some("b"), "public", "dns-b"),
-            ("dns", None, "public", "anywhere"),
+            ("object-store", Some("b"), "public", "public-b"),
+            ("object-store", Some("a"), "internal", "internal-a"),
+            ("object-store", None, "internal", "internal-a"),
+            ("network", Some("a"), "public", "anywhere"),
+            ("network", Some("b"), "public", "dns-b"),
+            ("network", None, "public", "anywhere"),
         ] {
             assert_eq!(endpoints(&catalog, region, interface)[kind].as_deref(), Ok(expected));
         }
         for (region, interface, cause) in [
-            (None, "public", "swift in several regions"),
-            (Some("b"), "internal", "no internal swift endpoint in b"),
-            (None, "admin", "no admin swift endpoint"),
+            (None, "public", "object-store in several regions"),
+            (Some("b"), "internal", "no internal object-store endpoint in b"),
+            (None, "admin", "no admin object-store endpoint"),
         ] {
-            let error = endpoints(&catalog, region, interface)["swift"].clone().unwrap_err();
+            let error = endpoints(&catalog, region, interface)["object-store"].clone().unwrap_err();
             assert!(
                 error.contains(cause) && error.ends_with("internal in a, public in a, public in b"),
                 "{error}"
             );
         }
-        assert_eq!(Vec::from_iter(endpoints(&catalog, None, "public").into_keys()), ["dns", "swift"]);
+        assert_eq!(
+            Vec::from_iter(endpoints(&catalog, None, "public").into_keys()),
+            ["network", "object-store"]
+        );
     }
 }

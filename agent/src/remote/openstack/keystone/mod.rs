@@ -9,18 +9,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reqwest::RequestBuilder;
 use secrecy::SecretString;
-use serde_json::Value;
+use serde::Deserialize;
+use tokio::time::timeout;
 use url::Url;
 
 pub use self::request::who;
 use super::Cloud;
 use super::credentials::{Credentials, Method};
-use crate::remote::http::{Client, Reply, secret_header};
+use crate::remote::http::{Client, Limit, Reply, secret_header};
 use crate::remote::{Error, Issued, quote};
 
 const SERVICE: &str = "Keystone";
 
-/// The token is in hand by then, and must not wait long for a nicety.
+/// The token is in hand by then, and must not wait long for an optional fact.
 const EXPIRY_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
@@ -43,11 +44,11 @@ impl From<Error> for LoginError {
 pub async fn login(credentials: &Credentials) -> Result<Issued, LoginError> {
     let client = Client::new(SERVICE, &credentials.tls).await?;
     let request = client.request(reqwest::Method::POST, url(&credentials.auth_url, &["auth", "tokens"])?);
-    let reply = client.send(request.json(&request::body(credentials))).await?;
+    let reply = client.fetch(request.json(&request::body(credentials)), Limit::TOKEN).await?;
     if !reply.is_success() {
         return Err(refusal(&reply, credentials));
     }
-    let (mut issued, application_credential) = reply::read(&reply, credentials)?;
+    let (mut issued, application_credential) = reply::read(reply, credentials)?;
     if let (Some(cloud), Some(id)) = (&mut issued.cloud, application_credential) {
         cloud.credential_expires_at =
             application_credential_expiry(&client, cloud, &issued.secret, &id).await;
@@ -63,7 +64,12 @@ pub async fn is_alive(cloud: &Cloud, token: &SecretString) -> Option<bool> {
         .header("X-Subject-Token", secret_header("", token).ok()?)
         // Without it, Keystone calls a token dead whose application credential has access rules.
         .header("OpenStack-Identity-Access-Rules", "1.0");
-    let status = client.send(request).await.inspect_err(|error| tracing::debug!("{error}")).ok()?.status;
+    let status = client
+        .fetch(request, Limit::SMALL)
+        .await
+        .inspect_err(|error| tracing::debug!("{error}"))
+        .ok()?
+        .status;
     tracing::debug!("Keystone answers {status} about the token");
     match status {
         200 | 204 => Some(true),
@@ -73,8 +79,15 @@ pub async fn is_alive(cloud: &Cloud, token: &SecretString) -> Option<bool> {
 }
 
 fn refusal(reply: &Reply, credentials: &Credentials) -> LoginError {
-    let body: Value = reply.json().unwrap_or_default();
-    let message = body["error"]["message"].as_str().unwrap_or_default();
+    #[derive(Deserialize)]
+    struct Body {
+        error: Refusal,
+    }
+    #[derive(Deserialize)]
+    struct Refusal {
+        message: String,
+    }
+    let message = &reply.json().map(|body: Body| body.error.message).unwrap_or_default();
     // An echo may escape the secret's punctuation in any way, so each stretch between is hidden too.
     let secret = credentials.secret.expose();
     let stretches = secret.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
@@ -98,10 +111,19 @@ async fn application_credential_expiry(
     token: &SecretString,
     id: &str,
 ) -> Option<Timestamp> {
+    #[derive(Deserialize)]
+    struct Body {
+        application_credential: Credential,
+    }
+    #[derive(Deserialize)]
+    struct Credential {
+        expires_at: String,
+    }
     let url = url(&cloud.auth_url, &["users", &cloud.user_id, "application_credentials", id]).ok()?;
-    let request = with_token(client.request(reqwest::Method::GET, url), token)?.timeout(EXPIRY_TIMEOUT);
-    let body: Value = client.send(request).await.ok()?.json().ok()?;
-    super::time::parse(body["application_credential"]["expires_at"].as_str()?)
+    let request = with_token(client.request(reqwest::Method::GET, url), token)?;
+    let body: Body =
+        timeout(EXPIRY_TIMEOUT, client.fetch(request, Limit::TOKEN)).await.ok()?.ok()?.json().ok()?;
+    super::time::parse(&body.application_credential.expires_at)
 }
 
 fn with_token(request: RequestBuilder, token: &SecretString) -> Option<RequestBuilder> {

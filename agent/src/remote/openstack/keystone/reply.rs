@@ -8,6 +8,9 @@ use crate::remote::openstack::credentials::{Credentials, Method};
 use crate::remote::openstack::{Cloud, time};
 use crate::remote::{Error, Issued};
 
+/// Ids stay in memory with the token. Keystone's own have at most 64 characters.
+const MAX_ID: usize = 256;
+
 #[derive(Deserialize)]
 struct Body {
     token: Token,
@@ -30,7 +33,7 @@ struct Entity {
 }
 
 /// Also gives the id of the application credential that was used.
-pub fn read(reply: &Reply, credentials: &Credentials) -> Result<(Issued, Option<String>), Error> {
+pub fn read(reply: Reply, credentials: &Credentials) -> Result<(Issued, Option<String>), Error> {
     let lacks = |what: &str| Error::Failed(format!("Keystone answers {} with no {what}", reply.status));
     let Body { token } = reply.json()?;
     let secret = reply.header("X-Subject-Token").filter(|secret| !secret.is_empty());
@@ -45,10 +48,11 @@ pub fn read(reply: &Reply, credentials: &Credentials) -> Result<(Issued, Option<
         Method::ApplicationCredentialName { .. } => (None, None),
     };
     let (region, interface) = (credentials.region.clone(), credentials.interface.clone());
+    let is_id = |id: &String| id.len() <= MAX_ID;
     let cloud = Cloud {
         auth_url: credentials.auth_url.clone(),
-        user_id: user.id.unwrap_or_default(),
-        project_id: token.project.and_then(|project| project.id),
+        user_id: user.id.filter(is_id).unwrap_or_default(),
+        project_id: token.project.and_then(|project| project.id).filter(is_id),
         endpoints: catalog::endpoints(&token.catalog.unwrap_or_default(), region.as_deref(), &interface),
         region,
         interface,
@@ -64,5 +68,5 @@ pub fn read(reply: &Reply, credentials: &Credentials) -> Result<(Issued, Option<
         expires_in: None,
         cloud: Some(cloud),
     };
-    Ok((issued, token.application_credential.and_then(|used| used.id).or(asked_id)))
+    Ok((issued, token.application_credential.and_then(|used| used.id).filter(is_id).or(asked_id)))
 }
