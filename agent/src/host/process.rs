@@ -3,16 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::libc;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
 
 use super::clock::Uptime;
@@ -23,7 +19,7 @@ use crate::duration::{SECOND, human};
 const TICK: Duration = Duration::from_millis(10);
 
 /// Arguments beyond this are not looked at.
-const LONGEST_COMMAND_LINE: u64 = 256 << 10;
+const MAX_COMMAND_LINE: u64 = 256 << 10;
 
 const SCAN_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -51,7 +47,7 @@ pub async fn find(wanted: &[String]) -> io::Result<Vec<Process>> {
         let matching = |&pid: &i32| {
             line.clear();
             let file = File::open(format!("/proc/{pid}/cmdline")).ok()?;
-            file.take(LONGEST_COMMAND_LINE).read_to_end(&mut line).ok()?;
+            file.take(MAX_COMMAND_LINE).read_to_end(&mut line).ok()?;
             matches(&wanted, &line, || Some(stat(pid)?.name)).then(|| stat(pid))?
         };
         let found: Vec<_> = pids.iter().filter_map(matching).collect();
@@ -85,51 +81,35 @@ impl Process {
     }
 
     /// Signals this very process, or none.
-    pub fn signal(self, signal: Signal) -> io::Result<()> {
+    pub fn signal(self, number: i32) -> io::Result<()> {
+        let signal = Signal::from_named_raw(number).ok_or(Errno::INVAL)?;
         // The descriptor stays with the process that had the id when it was opened.
         let dir = File::open(format!("/proc/{}", self.pid))?;
-        if !self.is_running() {
-            return Err(Errno::ESRCH.into());
-        }
+        let pid = self.live_pid().ok_or(Errno::SRCH)?;
         match pidfd_send_signal(&dir, signal) {
-            // Before Linux 5.1, or under a filter. The id would have to come round within microseconds.
-            Err(Errno::ENOSYS | Errno::EPERM) if self.is_running() => {
-                Ok(kill(Pid::from_raw(self.pid), signal)?)
-            }
+            // Before Linux 5.1, or under a filter. The id would have to be reused within microseconds.
+            Err(Errno::NOSYS | Errno::PERM) if self.is_running() => Ok(kill_process(pid, signal)?),
             outcome => Ok(outcome?),
         }
     }
 
+    fn live_pid(self) -> Option<Pid> {
+        Pid::from_raw(self.pid).filter(|_| self.is_running())
+    }
+
     /// Resolves when the process has ended. Cancel-safe.
     pub async fn ended(self) {
-        if let Some(exit) = pidfd_open(self.pid).filter(|_| self.is_running()) {
+        let pidfd = self.live_pid().and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        if let Some(Ok(exit)) =
+            pidfd.filter(|_| self.is_running()).map(|fd| super::register(fd, Interest::READABLE))
+        {
             let _ = exit.readable().await;
         }
-        // Linux before 5.3 gives no word of it.
+        // Linux before 5.3 has no pidfd_open.
         while self.is_running() {
             tokio::time::sleep(2 * SECOND).await;
         }
     }
-}
-
-/// A descriptor that turns readable when the process ends.
-#[allow(unsafe_code)]
-fn pidfd_open(pid: i32) -> Option<AsyncFd<OwnedFd>> {
-    // SAFETY: the call takes no pointer. On success it gives a new descriptor, which only the
-    // `OwnedFd` can close, and so it stays open for as long as it is registered.
-    unsafe {
-        let fd = Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0)).ok()?;
-        AsyncFd::register_with_interest(OwnedFd::from_raw_fd(fd as i32), Interest::READABLE).ok()
-    }
-}
-
-#[allow(unsafe_code)]
-fn pidfd_send_signal(dir: &File, signal: Signal) -> nix::Result<()> {
-    let no_info = std::ptr::null::<libc::siginfo_t>();
-    // SAFETY: the descriptor is open, and the only pointer is null, which the call allows.
-    let result =
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, dir.as_raw_fd(), signal as i32, no_info, 0) };
-    Errno::result(result).map(drop)
 }
 
 /// Reading a command line waits for that process's memory, so this can hang: on one thread at most.
@@ -225,15 +205,15 @@ mod tests {
         let mut child = Command::new("sleep").arg("600").spawn().unwrap();
         let process = stat(child.id().cast_signed()).unwrap().process;
         let earlier_owner = Process { started: Uptime::default(), ..process };
-        assert!(earlier_owner.signal(Signal::SIGKILL).is_err());
+        assert!(earlier_owner.signal(Signal::KILL.as_raw()).is_err());
         earlier_owner.ended().await;
 
-        process.signal(Signal::SIGTERM).unwrap();
+        process.signal(Signal::TERM.as_raw()).unwrap();
         process.ended().await;
         assert!(!process.is_running());
         assert_eq!(
             std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()),
-            Some(libc::SIGTERM)
+            Some(Signal::TERM.as_raw())
         );
     }
 }

@@ -11,15 +11,15 @@ use crate::token::Token;
 use crate::watch::consumer::config::Login;
 
 /// Beside the two on either side of the process's start.
-const KEPT: usize = 8;
+const MAX_KEPT: usize = 8;
 
 /// Entra ID dates a token five minutes before it exists, and IMDS takes a while to serve it.
 const SERVED_WITHIN: Duration = MINUTE.saturating_mul(10);
 
 /// Time for a restart, which kubelet may hold back for five minutes.
-const LEAST_LEFT: Duration = MINUTE.saturating_mul(5);
+const MIN_LEFT: Duration = MINUTE.saturating_mul(5);
 
-const LONGEST_LEAD: Duration = HOUR.saturating_mul(2);
+const MAX_LEAD: Duration = HOUR.saturating_mul(2);
 
 /// The times of one token, without the token.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl History {
             return false;
         }
         self.0.push(served);
-        if self.0.len() > KEPT + 2 {
+        if self.0.len() > MAX_KEPT + 2 {
             let next = started.map(|started| self.count_seen_by(started));
             let is_needed = |index: usize| next.is_some_and(|next| index + 1 == next || index == next);
             self.0.remove((0..).find(|&index| !is_needed(index)).unwrap_or_default());
@@ -90,8 +90,8 @@ impl History {
         let held = expiry.earliest.unwrap_or(expiry.latest);
         self.0.last().is_some_and(|served| {
             // With a token that is about to end, one restart would only lead to the next.
-            let least_left = ((served.deadline - served.first_seen) / 4).min(LEAST_LEFT);
-            served.deadline > (held + SECOND).max(now + least_left)
+            let min_left = ((served.deadline - served.first_seen) / 4).min(MIN_LEFT);
+            served.deadline > (held + SECOND).max(now + min_left)
         })
     }
 
@@ -114,8 +114,8 @@ impl History {
             Login::Own => (Some(started + lifetime), started + lifetime),
             Login::Shared => shared_bounds(before, after, started)?,
         };
-        // A process is left alone for half of its token's time, so restarts cannot chase each other.
-        let lead = |end: Uptime| (lifetime / 3).min((end - started) / 2).min(LONGEST_LEAD);
+        // A process is left alone for half of its token's time, so restarts cannot loop.
+        let lead = |end: Uptime| (lifetime / 3).min((end - started) / 2).min(MAX_LEAD);
         let due = earliest.map_or(latest, |end| Uptime(end.0.saturating_sub(lead(end))));
         Some(Expiry { earliest, latest, due })
     }
@@ -219,7 +219,7 @@ mod tests {
                 (started, restarts) = (at(now + 1), restarts + 1);
             }
         }
-        assert_eq!((restarts, history.0.len()), (364, KEPT + 2));
+        assert_eq!((restarts, history.0.len()), (364, MAX_KEPT + 2));
     }
 
     #[test]

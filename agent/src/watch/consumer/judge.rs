@@ -74,7 +74,7 @@ fn judge_token(
     now: Uptime,
 ) -> Verdict {
     let is_imminent = config.restart.is_some() && obstacle.is_none();
-    let (reason, fate) = match earliest {
+    let (reason, expiry) = match earliest {
         Some(_) if is_imminent && (latest..latest + HANDOVER).contains(&now) => {
             (Reason::TokenExpiring, "has just run out".into())
         }
@@ -95,7 +95,7 @@ fn judge_token(
             ),
         ),
     };
-    let message = format!("the token of {} (process {}) {fate}", config.process[0], process.pid);
+    let message = format!("the token of {} (process {}) {expiry}", config.process[0], process.pid);
     match (obstacle, &config.restart) {
         _ if reason == Reason::Ok => Verdict::ok(message),
         (Some(Obstacle { cause, hint }), _) => {

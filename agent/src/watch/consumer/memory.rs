@@ -13,11 +13,13 @@ use crate::watch::consumer::restart::{Attempt, Obstacle};
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
     boot_id: String,
-    /// Whose tokens `history` is of.
-    whose: String,
+    /// The identity that the tokens in `history` belong to.
+    #[serde(rename = "whose")]
+    identity_key: String,
     pub history: History,
-    /// The program and the way of restarting it that `attempt` is of.
-    order: Vec<String>,
+    /// The program and the way of restarting it that `attempt` belongs to.
+    #[serde(rename = "order")]
+    restart_key: Vec<String>,
     pub attempt: Option<Attempt>,
 }
 
@@ -30,11 +32,11 @@ impl Memory {
         let boot_id = boot_id();
         // No process outlives a boot, and a lease runs out by itself.
         let stored = stored.filter(|stored| stored.boot_id == boot_id).unwrap_or_default();
-        let (whose, order) = (config.whose.clone(), order(config));
-        let history = if stored.whose == whose { stored.history } else { History::default() };
-        // A corrected config gets a try of its own.
-        let attempt = stored.attempt.filter(|_| stored.order == order);
-        Ok(Self { boot_id, whose, history, order, attempt })
+        let (identity_key, restart_key) = (config.whose.clone(), restart_key(config));
+        let history = if stored.identity_key == identity_key { stored.history } else { History::default() };
+        // A corrected config may restart the same process again.
+        let attempt = stored.attempt.filter(|_| stored.restart_key == restart_key);
+        Ok(Self { boot_id, identity_key, history, restart_key, attempt })
     }
 
     pub async fn save(&self, store: &Store, name: &str) -> io::Result<()> {
@@ -42,7 +44,7 @@ impl Memory {
     }
 }
 
-fn order(config: &Consumer) -> Vec<String> {
+fn restart_key(config: &Consumer) -> Vec<String> {
     let method = match config.restart.as_ref().map(|restart| &restart.method) {
         Some(Method::Signal(signal)) => vec![signal.to_string()],
         Some(Method::Command(hook)) => [&hook.program].into_iter().chain(&hook.arguments).cloned().collect(),

@@ -1,12 +1,10 @@
 //! `[consumer.NAME]`: a program that logs in once and never again.
 
 pub mod config;
-mod control;
 mod history;
 mod judge;
 mod memory;
 mod restart;
-mod restarting;
 
 use std::io;
 use std::rc::Rc;
@@ -16,7 +14,7 @@ use history::Expiry;
 use judge::{HANDOVER, Seen, judge};
 use memory::Memory;
 
-use super::{Context, Mode, Watcher};
+use super::{Context, Watcher};
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Gauge, Reason, Reporter, Verdict};
 use crate::host::clock::Uptime;
@@ -38,8 +36,10 @@ pub(super) struct ConsumerWatcher {
     seen: Seen,
     /// Whether `act` is to try a restart.
     is_ready: bool,
-    /// What only the last try showed to be in the way.
-    setback: Option<Obstacle>,
+    /// Whether `act` is to store `memory`.
+    is_unsaved: bool,
+    /// What stopped the last try, where the preflight checks cannot see it.
+    last_obstacle: Option<Obstacle>,
     /// When the matching processes last changed.
     changed: Uptime,
     next_scan: Uptime,
@@ -57,7 +57,8 @@ impl ConsumerWatcher {
             loaded: Err(Obstacle::new("", "")),
             seen: Seen::default(),
             is_ready: false,
-            setback: None,
+            is_unsaved: false,
+            last_obstacle: None,
             changed: Uptime::now(),
             next_scan: Uptime::default(),
             next_look: Uptime::default(),
@@ -85,19 +86,15 @@ impl ConsumerWatcher {
             self.loaded = memory.map(|memory| self.memory = memory);
         }
         let has_changed = self.find_processes().await?;
-        self.note_token().await;
+        self.note_token();
         let started = self.only_process().map(|process| process.started);
-        let unattested = started.filter(|&started| !self.memory.history.has_answer_since(started));
-        let may_ask = self.context.mode == Mode::Run && self.config.login == Login::Shared;
-        if has_changed
-            && may_ask
-            && let Some(started) = unattested
-        {
+        let unanswered = started.filter(|&started| !self.memory.history.has_answer_since(started));
+        if let Some(started) = unanswered.filter(|_| has_changed && self.config.login == Login::Shared) {
             // The start is rounded up to a tick, and an answer before that would not count.
             tokio::time::sleep(started - Uptime::now()).await;
             // What IMDS serves now is the best evidence of what the new process got.
             let _ = self.token.refresh().await;
-            self.note_token().await;
+            self.note_token();
         }
         self.seen.expiry = self.expiry();
         self.seen.progress = match &self.memory.attempt {
@@ -115,26 +112,23 @@ impl ConsumerWatcher {
             return Ok(false);
         }
         let found = process::find(&self.config.process).await?;
-        self.next_scan = Uptime::now() + self.pace(5, 2 * MINUTE);
+        self.next_scan = Uptime::now() + self.interval(5, 2 * MINUTE);
         let has_changed = found != self.seen.processes;
         if has_changed {
             (self.seen.processes, self.changed) = (found, Uptime::now());
-            (self.seen.obstacle, self.setback) = (None, None);
+            (self.seen.obstacle, self.last_obstacle) = (None, None);
         }
         Ok(has_changed)
     }
 
-    async fn note_token(&mut self) {
+    fn note_token(&mut self) {
         let Some(token) = self.token.newest() else { return };
         let (before, started) = (self.expiry(), self.only_process().map(|process| process.started));
-        if self.memory.history.note(&token, started) || self.expiry() != before {
-            self.remember().await;
-        }
+        self.is_unsaved |= self.memory.history.note(&token, started) || self.expiry() != before;
     }
 
-    async fn remember(&self) {
-        if self.context.mode == Mode::Run
-            && self.loaded.is_ok()
+    async fn save(&self) {
+        if self.loaded.is_ok()
             && let Err(error) = self.memory.save(&self.context.store, &self.name).await
         {
             tracing::warn!("consumer:{}: cannot store what it has seen: {error}", self.name);
@@ -153,9 +147,9 @@ impl ConsumerWatcher {
         let has_later_token = self.config.login == Login::Own || self.memory.history.outlives(expiry, now);
         // In the handover the agent has no token to look with, and that is no obstacle.
         if has_later_token || self.token.current().is_some() || now >= expiry.latest + HANDOVER {
-            let obstacle = self.foresee(restart, process).await.err();
+            let obstacle = self.preflight(restart, process).await.err();
             self.is_ready = has_later_token && obstacle.is_none();
-            self.seen.obstacle = obstacle.or(self.setback.clone());
+            self.seen.obstacle = obstacle.or(self.last_obstacle.clone());
         }
     }
 
@@ -166,11 +160,11 @@ impl ConsumerWatcher {
     }
 
     /// The time between looks, for `looks` of them in a token's life.
-    fn pace(&self, looks: u32, longest: Duration) -> Duration {
+    fn interval(&self, looks: u32, longest: Duration) -> Duration {
         (self.memory.history.longest_life().unwrap_or_default() / looks).clamp(SECOND / 4, longest)
     }
 
-    /// `began` is when the look did, so that no turning point is lost while it ran.
+    /// `began` is when the look did, so that no deadline is missed while it ran.
     fn schedule(&mut self, began: Uptime) {
         let now = Uptime::now();
         let awaiting = |since: Uptime| now + ((now - since) / 10).clamp(SECOND / 10, 5 * SECOND);
@@ -180,14 +174,14 @@ impl ConsumerWatcher {
             (None, _, None) => now + MINUTE,
             // At random, or the hosts that wait for the lock would always come in the same order.
             _ if self.seen.obstacle.is_some() => {
-                now + self.pace(20, MINUTE / 2).mul_f64(0.5 + fastrand::f64())
+                now + self.interval(20, MINUTE / 2).mul_f64(0.5 + fastrand::f64())
             }
             _ => self.next_scan,
         };
-        let turning_points = self.seen.expiry.iter().flat_map(|expiry| {
+        let deadlines = self.seen.expiry.iter().flat_map(|expiry| {
             [expiry.due, expiry.earliest.unwrap_or_default(), expiry.latest, expiry.latest + HANDOVER]
         });
-        self.next_look = turning_points.filter(|&point| point > began).fold(regular, Uptime::min);
+        self.next_look = deadlines.filter(|&point| point > began).fold(regular, Uptime::min);
     }
 }
 
@@ -217,15 +211,18 @@ impl Watcher for ConsumerWatcher {
 
     async fn act(&mut self, reporter: &Reporter) {
         let began = Uptime::now();
+        if std::mem::take(&mut self.is_unsaved) {
+            self.save().await;
+        }
         if self.seen.progress == Some(Progress::Done) {
             self.finish().await;
         } else if self.is_ready
             && let (Some(restart), Some(process), Some(expiry)) =
                 (self.config.restart.clone(), self.only_process(), self.seen.expiry)
         {
-            self.setback = self.restart(&restart, process, expiry).await.err();
-            self.seen.obstacle.clone_from(&self.setback);
-            if self.setback.is_some() {
+            self.last_obstacle = self.restart(&restart, process, expiry).await.err();
+            self.seen.obstacle.clone_from(&self.last_obstacle);
+            if self.last_obstacle.is_some() {
                 self.post(reporter);
             }
             self.schedule(began);
@@ -241,10 +238,10 @@ impl Watcher for ConsumerWatcher {
             }
         };
         // A blocked try may ask the issuer itself, and that answer must not start the next try.
-        let heeds_issuer = self.seen.obstacle.is_none();
+        let follows_issuer = self.seen.obstacle.is_none();
         tokio::select! {
             () = tokio::time::sleep(self.next_look - Uptime::now()) => {}
-            () = self.token.answered(), if heeds_issuer => {}
+            () = self.token.answered(), if follows_issuer => {}
             () = ended => {}
         }
     }

@@ -8,7 +8,7 @@ use crate::remote::etcd::{self, Client};
 use crate::watch::consumer::config::Restart;
 
 /// With fewer, there is no quorum while one is down.
-const FEWEST_VOTERS: usize = 3;
+const MIN_VOTERS: usize = 3;
 
 /// Why there is no restart now.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,9 +45,12 @@ pub async fn check_quorum(restart: &Restart, process: Process) -> Result<(), Obs
     };
     let local = Client::local(config).await.map_err(lock_unknown)?;
     let voters = etcd::count_healthy_voters(&local, config).await.map_err(|cause| {
-        Obstacle::new(cause, "Bring that member back; if it is up, list every member's address in `peers`")
+        Obstacle::new(
+            format!("{cause:#}"),
+            "Bring that member back; if it is up, list every member's address in `peers`",
+        )
     })?;
-    if voters < FEWEST_VOTERS && !restart.allow_downtime {
+    if voters < MIN_VOTERS && !restart.allow_downtime {
         return Err(Obstacle::new(
             format!("etcd has fewer than three voters ({voters}), so it would lose its quorum"),
             "Set allow_downtime = true to accept a short outage of the API server",
@@ -56,7 +59,7 @@ pub async fn check_quorum(restart: &Restart, process: Process) -> Result<(), Obs
     Ok(())
 }
 
-/// Spares etcd a write, and names the holder. Only taking the lock decides.
+/// Saves etcd a write, and names the holder. Only taking the lock decides.
 pub async fn check_lock_is_free(restart: &Restart) -> Result<(), Obstacle> {
     let Some(config) = &restart.etcd_lock else { return Ok(()) };
     let holder = async { Client::local(config).await?.lock_holder().await };

@@ -1,139 +1,121 @@
-//! Restarts a program once, and follows it until its successor serves.
-//!
-//! Two things keep two etcd members from being down together. The lock covers the time in which a
-//! member that was told to stop still looks healthy. From then on, that member itself is the
-//! obstacle, to every host and for as long as it takes.
+//! The steps of a restart, in their order.
 
+mod attempt;
 mod guards;
+mod kops_store;
 
 use std::time::Duration;
 
-pub use guards::{Obstacle, check_lock_is_free, check_pause, check_quorum};
-use serde::{Deserialize, Serialize};
+pub use attempt::{Attempt, Progress};
+pub use guards::Obstacle;
 
-use crate::act::hook;
-use crate::duration::human;
+use super::ConsumerWatcher;
+use super::history::Expiry;
+use crate::duration::{MINUTE, SECOND};
 use crate::host::clock::Uptime;
-use crate::host::process::Process;
-use crate::remote::Error;
-use crate::remote::etcd::{Client, Lease};
-use crate::watch::consumer::config::{Method, Restart};
-use crate::watch::etcd::config::Etcd;
+use crate::host::process::{self, Process};
+use crate::watch::consumer::config::Restart;
 
-/// Room for reading the pause and recording the restart, on a slow disk.
-const CHECKS_HOLD_FOR: Duration = Duration::from_secs(5);
+/// kubelet's longest wait before it starts a container again.
+const MAX_TIMEOUT: Duration = MINUTE.saturating_mul(5);
 
-/// One restart. It is stored before it begins, so that a later agent finishes it and never repeats it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    old: Process,
-    /// The etcd that `old` runs. It may go on serving for a while after `old` has ended.
-    old_members: Vec<Process>,
-    pub began: Uptime,
-    /// When the signal was sent, or the command ended.
-    struck: Uptime,
-    timeout: Duration,
-    lease: Option<Lease>,
-    failure: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Progress {
-    /// What has not happened yet.
-    Waiting(String),
-    /// Still followed, since the successor may yet come.
-    Failed(String),
-    Done,
-}
-
-impl Attempt {
-    /// Takes the lock, if there is one. From here on, [`Self::release`] must be called.
-    pub async fn prepare(restart: &Restart, old: Process, timeout: Duration) -> Result<Self, Obstacle> {
-        let (old_members, began) = (guards::members_run_by(old).await?, Uptime::now());
-        let lease = match &restart.etcd_lock {
-            Some(etcd) => Some(lock(etcd, old, lease_term(&restart.method, timeout)).await?),
-            None => None,
-        };
-        Ok(Self { old, old_members, began, struck: began, timeout, lease, failure: None })
+impl ConsumerWatcher {
+    /// What stands in the way of a restart now. It changes nothing.
+    pub(super) async fn preflight(&self, restart: &Restart, process: Process) -> Result<(), Obstacle> {
+        self.loaded.clone()?;
+        guards::check_pause(&self.context.store).await?;
+        self.check_cluster(restart, process).await?;
+        guards::check_lock_is_free(restart).await
     }
 
-    /// The last step before [`Self::strike`]. `checked` is when the guards gave their answer.
-    pub fn confirm(&self, checked: Uptime) -> Result<(), Obstacle> {
-        let now = Uptime::now();
-        if self.lease.is_some() && now - self.began > self.timeout {
-            let cause = format!("the checks used up over {} of the lock's lease", human(self.timeout));
-            return Err(Obstacle::new(cause, "Find what is slow, or raise restart_timeout"));
+    /// The members come last, since their answer goes stale soonest.
+    async fn check_cluster(&self, restart: &Restart, process: Process) -> Result<(), Obstacle> {
+        if let Some(backup) = &restart.kops_backup {
+            kops_store::check_queue_is_empty(backup, self.backup_token.as_ref()).await?;
         }
-        if now - checked > CHECKS_HOLD_FOR {
-            return Err(Obstacle::new(
-                "the agent stalled after its checks",
-                "Look for a hung disk or a suspend",
-            ));
+        guards::check_quorum(restart, process).await
+    }
+
+    pub(super) async fn restart(
+        &mut self,
+        restart: &Restart,
+        old: Process,
+        expiry: Expiry,
+    ) -> Result<(), Obstacle> {
+        self.check_issuer(expiry).await?;
+        let mut attempt = Attempt::prepare(restart, old, self.timeout(restart)).await?;
+        let outcome = self.restart_under_lock(restart, old, &mut attempt).await;
+        if outcome.is_ok() {
+            self.memory.attempt = Some(attempt);
+            self.save().await;
+            return outcome;
         }
-        if !self.old.is_running() {
-            return Err(Obstacle::new("the process has just ended", ""));
+        if self.memory.attempt.take().is_some() {
+            self.save().await;
+        }
+        if let Err(error) = attempt.release(restart.etcd_lock.as_ref()).await {
+            tracing::warn!("consumer:{}: the etcd lock stays until its lease ends: {error}", self.name);
+        }
+        outcome
+    }
+
+    /// A program that cannot log in may not start at all, which is worse than one with a dead token.
+    async fn check_issuer(&mut self, expiry: Expiry) -> Result<(), Obstacle> {
+        let hint = format!("See `hostkeel status token:{}`", self.config.token);
+        if let Err(why) = self.token.refresh().await {
+            return Err(Obstacle::new(format!("a new process could not log in: {why}"), hint));
+        }
+        self.note_token();
+        if !self.memory.history.outlives(expiry, Uptime::now()) {
+            return Err(Obstacle::new("the issuer gives no token that expires later", hint));
         }
         Ok(())
     }
 
-    /// Tells the program to go.
-    pub async fn strike(&mut self, method: &Method) {
-        let pid = self.old.pid;
-        let outcome = match method {
-            Method::Signal(signal) => {
-                self.old.signal(*signal).map_err(|error| format!("cannot send it {signal}: {error}"))
-            }
-            Method::Command(command) => {
-                hook::run(command, &[("HOSTKEEL_PID", pid.to_string())], hook::AtExit::Leave).await
-            }
+    /// Only what is seen while the lock is held counts: another host may have just restarted its member.
+    async fn restart_under_lock(
+        &mut self,
+        restart: &Restart,
+        old: Process,
+        attempt: &mut Attempt,
+    ) -> Result<(), Obstacle> {
+        if !process::find(&self.config.process).await.is_ok_and(|found| found == [old]) {
+            self.next_scan = Uptime::default();
+            return Err(Obstacle::new("it may no longer be the only process that matches", ""));
+        }
+        self.check_cluster(restart, old).await?;
+        let checked = Uptime::now();
+        guards::check_pause(&self.context.store).await?;
+        self.memory.attempt = Some(attempt.clone());
+        self.memory.save(&self.context.store, &self.name).await.map_err(|error| {
+            Obstacle::new(
+                format!("the restart cannot be recorded: {error}"),
+                "Check state_dir and runtime_dir",
+            )
+        })?;
+        attempt.confirm(checked)?;
+        tracing::info!("consumer:{}: restarting process {} for a new token", self.name, old.pid);
+        attempt.trigger(&restart.method).await;
+        Ok(())
+    }
+
+    /// Ends a restart whose new process serves.
+    pub(super) async fn finish(&mut self) {
+        let Some(attempt) = &self.memory.attempt else { return };
+        if let Err(error) = attempt.release(self.etcd_lock()).await {
+            return tracing::debug!("consumer:{}: cannot release the etcd lock yet: {error}", self.name);
+        }
+        tracing::info!("consumer:{}: the new process is up", self.name);
+        self.memory.attempt = None;
+        self.save().await;
+    }
+
+    /// For real tokens this is always the longest. It shrinks only with tokens of seconds or minutes.
+    fn timeout(&self, restart: &Restart) -> Duration {
+        let (life, shortest) = match restart.etcd_lock {
+            Some(_) => (self.memory.history.lifetime(), 30 * SECOND),
+            None => (self.memory.history.longest_life(), 10 * SECOND),
         };
-        (self.struck, self.failure) = (Uptime::now(), outcome.err());
+        restart.timeout.unwrap_or(life.unwrap_or(MAX_TIMEOUT).clamp(shortest, MAX_TIMEOUT))
     }
-
-    /// How far it has come, given the processes that match now.
-    pub async fn progress(&self, found: &[Process], etcd: Option<&Etcd>) -> Progress {
-        let Err(missing) = self.check_successor(found, etcd).await else { return Progress::Done };
-        match &self.failure {
-            Some(failure) => Progress::Failed(failure.clone()),
-            None if Uptime::now() < self.struck + self.timeout => Progress::Waiting(missing),
-            None => Progress::Failed(format!("after {}, {missing}", human(self.timeout))),
-        }
-    }
-
-    async fn check_successor(&self, found: &[Process], etcd: Option<&Etcd>) -> Result<(), String> {
-        if self.old.is_running() {
-            return Err(format!("process {} has not ended", self.old.pid));
-        }
-        if !found.iter().any(|process| process.started >= self.began) {
-            return Err("no new process has come up".into());
-        }
-        if let Some(member) = self.old_members.iter().find(|member| member.is_running()) {
-            return Err(format!("the old etcd (process {}) has not ended", member.pid));
-        }
-        let Some(etcd) = etcd else { return Ok(()) };
-        let read = async { Client::local(etcd).await?.get("health").await };
-        read.await.map(drop).map_err(|error| format!("the etcd member serves no read: {error}"))
-    }
-
-    pub async fn release(&self, etcd: Option<&Etcd>) -> Result<(), Error> {
-        match etcd.zip(self.lease) {
-            Some((etcd, lease)) => Client::local(etcd).await?.unlock(lease).await,
-            None => Ok(()),
-        }
-    }
-}
-
-/// No keep-alive: it would go through the very member that is down, from an agent that may be killed.
-fn lease_term(method: &Method, timeout: Duration) -> Duration {
-    match method {
-        Method::Signal(_) => 3 * timeout,
-        Method::Command(command) => 3 * timeout + command.timeout,
-    }
-}
-
-async fn lock(etcd: &Etcd, process: Process, term: Duration) -> Result<Lease, Obstacle> {
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    let holder = format!("{}, for process {}", host.display(), process.pid);
-    let lease = async { Client::local(etcd).await?.lock(&holder, term).await };
-    lease.await.map_err(guards::lock_unknown)?.ok_or_else(|| guards::lock_held("another host"))
 }

@@ -1,10 +1,10 @@
 //! etcd-manager's queue of commands. A new leader runs it, so a restart could start a restore.
 
+use super::Obstacle;
 use crate::remote::objects::{self, Object};
 use crate::remote::quote;
 use crate::token::{CallError, Handle, Token};
 use crate::watch::backup::config::Backup;
-use crate::watch::consumer::restart::Obstacle;
 
 const FOLDER: &str = "control/";
 
@@ -47,7 +47,7 @@ pub async fn check_queue_is_empty(backup: &Backup, handle: Option<&Handle>) -> R
     }
 }
 
-/// An object of a kind that we do not know is doubt. Some stores mark folders with empty ones.
+/// An unknown object counts as a command. Some stores mark folders with empty ones.
 fn may_be_a_command(object: &Object) -> bool {
     let starts = object.name.match_indices(FOLDER).map(|(at, _)| object.name.split_at(at));
     starts
