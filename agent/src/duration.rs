@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
+use anyhow::{anyhow, ensure};
+
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
 pub const HOUR: Duration = Duration::from_secs(3600);
 pub const DAY: Duration = Duration::from_secs(86400);
 
 /// Keeps every sum of a time and a configured duration far from overflow.
-const LONGEST: Duration = DAY.saturating_mul(3650);
+const MAX_DURATION: Duration = DAY.saturating_mul(3650);
 
 const UNITS: [(&str, Duration); 5] =
     [("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND), ("ms", Duration::from_millis(1))];
 
 /// Reads `500ms`, `30s` or `1h30m`.
-pub fn parse(text: &str) -> Result<Duration, String> {
-    let invalid = || format!("{text:?} is not a duration such as \"500ms\", \"30s\" or \"1h30m\"");
+pub fn parse(text: &str) -> anyhow::Result<Duration> {
+    let invalid = || anyhow!("{text:?} is not a duration such as \"500ms\", \"30s\" or \"1h30m\"");
     let (mut rest, mut total) = (text.trim(), Duration::ZERO);
     loop {
         let (number, tail) = split_while(rest, |c| c.is_ascii_digit() || c == '.');
@@ -24,9 +26,7 @@ pub fn parse(text: &str) -> Result<Duration, String> {
         let (_, unit) = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit)).ok_or_else(invalid)?;
         let part = Duration::try_from_secs_f64(number * unit.as_secs_f64());
         total = total.saturating_add(part.unwrap_or(Duration::MAX));
-        if total > LONGEST {
-            return Err(format!("{text:?} is longer than the limit of {}", human(LONGEST)));
-        }
+        ensure!(total <= MAX_DURATION, "{text:?} is longer than the limit of {}", human(MAX_DURATION));
         rest = tail.trim_start();
         if rest.is_empty() {
             return Ok(total);
@@ -63,7 +63,7 @@ mod tests {
             ("1.5s", 1500),
             ("7d", 604_800_000),
         ] {
-            assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
+            assert_eq!(parse(text).unwrap(), Duration::from_millis(millis), "{text}");
         }
         for text in ["", "30", "s", "-1s", "1x", "1h30", "1..2s", "99999999999999999999999d"] {
             assert!(parse(text).is_err(), "{text}");

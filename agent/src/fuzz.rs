@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::config::Config;
 use crate::host::disk::mountinfo;
 use crate::init::node::Node;
 use crate::remote::openstack::credentials;
 use crate::token::config as token;
+use crate::watch::Config;
 use crate::watch::{etcd, file};
 
 /// Feeds all but the first byte to the parser that the first byte names. Only a panic, a hang or

@@ -1,4 +1,4 @@
-//! Reads the files that people hand us: bounded, and however their editor saved them.
+//! Reads the files that operators give us, within a limit, and however their editor saved them.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -49,28 +49,12 @@ fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 fn decode(bytes: &[u8]) -> io::Result<String> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-            let line = line_at(bytes, error.valid_up_to());
-            io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8"))
-        })?,
-    };
+    let (text, _, is_broken) = encoding_rs::UTF_8.decode(bytes);
+    if is_broken {
+        let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
+        return Err(io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8")));
+    }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> io::Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
-    text.ok()
-        .filter(|_| odd.is_empty())
-        .ok_or_else(|| io::Error::other("is broken UTF-16; save the file as UTF-8"))
-}
-
-/// The number, from 1, of the line that holds the byte at `offset`.
-fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 
 #[cfg(test)]

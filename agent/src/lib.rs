@@ -15,6 +15,9 @@ mod host;
 mod init;
 mod input;
 mod publish;
+#[cfg(feature = "reference")]
+#[doc(hidden)]
+pub mod reference;
 mod remote;
 mod report;
 mod text;

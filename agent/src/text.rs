@@ -22,3 +22,10 @@ pub fn printable(text: &str) -> String {
     }
     clean
 }
+
+/// Breaks `text` into lines of at most `width` characters. A longer word, such as a path, stays whole.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let options =
+        textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(text, options).into_iter().map(String::from).collect()
+}

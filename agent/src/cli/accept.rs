@@ -1,8 +1,8 @@
 //! `hostkeel accept`
 
 use super::{Exit, Failure, Outcome, output, wake_agent};
-use crate::config::{Config, Section};
 use crate::host::store::Store;
+use crate::watch::Config;
 use crate::watch::etcd;
 
 #[derive(clap::Args)]
@@ -15,9 +15,7 @@ pub struct Args {
 pub async fn run(Args { subject }: Args, config: &Config) -> Outcome {
     let name =
         subject.strip_prefix("etcd:").ok_or_else(|| Failure::usage("only an etcd:NAME can be accepted"))?;
-    let Some(Section::Etcd(section)) = config.section("etcd", name) else {
-        return Err(Failure::usage(format!("the config has no [etcd.{name}]")));
-    };
+    let section = config.get(name).map_err(Failure::usage)?;
     let cluster = etcd::accept(name, section, &Store::new(config)).await.map_err(Failure::failed)?;
     wake_agent(config).await?;
     output::print(&format!("{subject} now expects {cluster}.\n")).map(|()| Exit::Healthy)

@@ -2,16 +2,15 @@
 
 use futures_util::future::join_all;
 
-use super::Outcome;
-use super::output::{self, Selection};
-use crate::config::Config;
+use super::{Outcome, output};
 use crate::daemon::Runner;
+use crate::watch::Config;
 
-pub async fn run(selection: Selection, config: &Config) -> Outcome {
-    let (runner, selectors) = (Runner::for_command(config), &selection.subjects);
+pub async fn run(args: output::Args, config: &Config) -> Outcome {
+    let (runner, selectors) = (Runner::for_command(config), &args.selection.subjects);
     let selected = config.sections.iter().filter(|(subject, _)| {
         selectors.is_empty() || selectors.iter().any(|selector| selector.needs(subject))
     });
     join_all(selected.map(|(subject, section)| runner.check(subject, section))).await;
-    output::report(runner.board.conditions(), &selection)
+    output::report(runner.board.conditions(), &args)
 }

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 
 use crate::config;
-use crate::health::{Condition, State};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -11,16 +10,6 @@ pub enum Exit {
     Failed = 1,
     Usage = 2,
     Unknown = 3,
-}
-
-impl Exit {
-    pub fn of(conditions: &[Condition]) -> Self {
-        match conditions.iter().map(|condition| condition.state).max() {
-            Some(State::Fail) => Self::Failed,
-            Some(State::Unknown) => Self::Unknown,
-            _ => Self::Healthy,
-        }
-    }
 }
 
 /// Ends the command with a message on stderr.
@@ -33,15 +22,15 @@ pub type Outcome = Result<Exit, Failure>;
 
 impl Failure {
     pub fn failed(message: impl Display) -> Self {
-        Self { exit: Exit::Failed, message: message.to_string() }
+        Self { exit: Exit::Failed, message: format!("{message:#}") }
     }
 
     pub fn usage(message: impl Display) -> Self {
-        Self { exit: Exit::Usage, message: message.to_string() }
+        Self { exit: Exit::Usage, message: format!("{message:#}") }
     }
 
     pub fn unknown(message: impl Display) -> Self {
-        Self { exit: Exit::Unknown, message: message.to_string() }
+        Self { exit: Exit::Unknown, message: format!("{message:#}") }
     }
 }
 

@@ -6,9 +6,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::{Exit, Failure, Outcome, output};
-use crate::config::Config;
 use crate::init::compose;
 use crate::text::printable;
+use crate::watch::Config;
 
 /// Sorts first, so that every other drop-in has the last word.
 const DROP_IN: &str = "00-init.toml";

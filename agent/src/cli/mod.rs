@@ -3,12 +3,14 @@
 mod accept;
 mod check;
 mod exit;
+mod explain;
 mod init;
 mod output;
 mod pause;
 mod refresh;
 mod routes;
 mod run;
+mod selection;
 mod status;
 mod token;
 mod validate;
@@ -20,11 +22,12 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use exit::{Exit, Failure, Outcome};
 
-use crate::config::{self, Config};
+use crate::config;
 use crate::daemon::control::{self, Request, Response};
 use crate::duration::SECOND;
 use crate::remote::azure::imds;
 use crate::text::printable;
+use crate::watch::Config;
 
 #[derive(Parser)]
 #[command(
@@ -45,11 +48,13 @@ enum Command {
     /// Run the agent; SIGHUP reloads the config
     Run,
     /// Show the running agent's conditions
-    Status(output::Selection),
+    Status(output::Args),
     /// Judge everything once, with no agent; publishes and restarts nothing
-    Check(output::Selection),
+    Check(output::Args),
     /// Wait until the agent runs and the subjects are ok or warn
     Wait(wait::Args),
+    /// Say what a reason means and what to do
+    Explain(explain::Args),
     /// Check the config and the credential files that it names, with no network
     Validate,
     /// Look at this host and print a config for it
@@ -123,9 +128,10 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
     }
     match command {
         Command::Run => Box::pin(run::run(path)).await,
-        Command::Status(selection) => status::run(selection, &Agent::find(path)?).await,
-        Command::Check(selection) => Box::pin(check::run(selection, &Config::load(path)?)).await,
+        Command::Status(args) => status::run(args, &Agent::find(path)?).await,
+        Command::Check(args) => Box::pin(check::run(args, &Config::load(path)?)).await,
         Command::Wait(args) => wait::run(args, &Agent::find(path)?).await,
+        Command::Explain(args) => explain::run(args),
         Command::Validate => validate::run(path),
         Command::Init(args) => Box::pin(init::run(args, path)).await,
         Command::Token(args) => token::print(args, &Agent::find(path)?).await,
@@ -170,10 +176,9 @@ impl Agent {
 
     fn expect_token(&self, name: &str) -> Result<(), Failure> {
         match self.config_error {
-            Some(_) => config::Subject::of_section("token", name).map(drop),
-            None => self.config.token(name).map(drop),
+            Some(_) => config::Subject::of_section("token", name).map(drop).map_err(Failure::usage),
+            None => self.config.token(name).map(drop).map_err(Failure::usage),
         }
-        .map_err(Failure::usage)
     }
 }
 

@@ -5,19 +5,25 @@ use std::io::{self, IsTerminal, Write};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::selection::Selection;
 use super::{Exit, Failure, Outcome};
-use crate::config::Selector;
 use crate::duration::{SECOND, human};
-use crate::health::{Condition, State};
+use crate::health::{Condition, Fault, State};
+use crate::text::wrap;
+
+/// A narrower column of details would be harder to read than lines that run over.
+const MIN_DETAIL_WIDTH: usize = 30;
 
 #[derive(clap::Args)]
-pub struct Selection {
+pub struct Args {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// KIND:NAME, or KIND for all of that kind [default: everything]
-    #[arg(value_name = "SUBJECT")]
-    pub subjects: Vec<Selector>,
+    /// Print one line that names the present faults
+    #[arg(long, conflicts_with = "json")]
+    short: bool,
+    #[command(flatten)]
+    pub selection: Selection,
 }
 
 /// Unlike `print!`, it does not panic when the reader has left, as `head` does.
@@ -34,29 +40,23 @@ pub fn complain(message: &str) {
     let _ = writeln!(io::stderr(), "hostkeel: {message}");
 }
 
-/// A selector that selects nothing is an error: silence must not pass for health.
-pub fn select(mut conditions: Vec<Condition>, selectors: &[Selector]) -> Result<Vec<Condition>, Failure> {
-    if let Some(idle) = selectors
-        .iter()
-        .find(|selector| !conditions.iter().any(|condition| selector.selects(&condition.subject)))
-    {
-        return Err(Failure::usage(format!("nothing is watched as {idle}")));
-    }
-    conditions.retain(|condition| {
-        selectors.is_empty() || selectors.iter().any(|selector| selector.selects(&condition.subject))
-    });
-    Ok(conditions)
+/// The width of the terminal. Output that goes elsewhere is not wrapped.
+pub fn terminal_width() -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+    (size.ws_col > 0).then_some(size.ws_col.into())
 }
 
-pub fn report(conditions: Vec<Condition>, selection: &Selection) -> Outcome {
-    let conditions = select(conditions, &selection.subjects)?;
-    let exit = Exit::of(&conditions);
-    if selection.json {
+pub fn report(conditions: Vec<Condition>, args: &Args) -> Outcome {
+    let conditions = args.selection.select(conditions)?;
+    let exit = args.selection.worst_obstacle(&conditions).map_or(Exit::Healthy, |(exit, ..)| exit);
+    if args.json {
         print_json(exit == Exit::Healthy, &conditions)?;
+    } else if args.short {
+        print(&(crate::report::summary(&conditions) + "\n"))?;
     } else {
         let coloured =
             io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        print(&table(&conditions, Timestamp::now(), coloured))?;
+        print(&table(&conditions, Timestamp::now(), coloured, terminal_width()))?;
     }
     Ok(exit)
 }
@@ -65,18 +65,28 @@ pub fn print_json(healthy: bool, conditions: &[Condition]) -> Result<(), Failure
     #[derive(Serialize)]
     struct Report<'a> {
         healthy: bool,
+        host: String,
+        time: String,
         conditions: &'a [Condition],
     }
-    print(&(serde_json::to_string_pretty(&Report { healthy, conditions }).map_err(Failure::failed)? + "\n"))
+    let (host, time) = (crate::report::host_name(), format!("{:.3}", Timestamp::now()));
+    let json = serde_json::to_string_pretty(&Report { healthy, host, time, conditions });
+    print(&(json.map_err(Failure::failed)? + "\n"))
 }
 
-fn table(conditions: &[Condition], now: Timestamp, coloured: bool) -> String {
-    let width = |least: usize, cell: fn(&Condition) -> String| {
+pub fn table(conditions: &[Condition], now: Timestamp, coloured: bool, width: Option<usize>) -> String {
+    let widest = |least: usize, cell: fn(&Condition) -> String| {
         conditions.iter().map(|row| cell(row).chars().count()).fold(least, usize::max)
     };
-    let (states, subjects) = (width(5, |row| row.state.to_string()), width(7, |row| row.subject.to_string()));
+    let (states, subjects) =
+        (widest(5, |row| row.state.to_string()), widest(7, |row| row.subject.to_string()));
     let mut text = format!("{:states$}  {:subjects$}  SINCE  DETAIL\n", "STATE", "SUBJECT");
-    for Condition { subject, state, reason, since, message, hint } in conditions {
+    // With little room beside the columns, the details go below them.
+    let columns = states + subjects + 11;
+    let indent = if width.is_some_and(|width| width < columns + MIN_DETAIL_WIDTH) { 4 } else { columns };
+    let (room, line_break) =
+        (width.map_or(usize::MAX, |width| width.saturating_sub(indent)), format!("\n{:indent$}", ""));
+    for condition @ Condition { subject, state, since, .. } in conditions {
         let age = human(SECOND * now.duration_since(*since).as_secs().try_into().unwrap_or(0));
         let colour = match state {
             State::Ok => 32,
@@ -88,13 +98,16 @@ fn table(conditions: &[Condition], now: Timestamp, coloured: bool) -> String {
         } else {
             format!("{state:states$}")
         };
-        let reason = if *state == State::Ok { String::new() } else { format!("{reason}: ") };
-        text += &format!("{cell}  {subject:subjects$}  {age:5}  {reason}{message}\n");
-        if !hint.is_empty() {
-            text += &format!("{:states$}  {:subjects$}         {hint}\n", "", "");
-        }
+        let lines: Vec<_> = condition.faults().flat_map(details).flat_map(|line| wrap(&line, room)).collect();
+        let gap = if indent == columns { "  " } else { &line_break };
+        text += &format!("{cell}  {subject:subjects$}  {age:5}{gap}{}\n", lines.join(&line_break));
     }
     text
+}
+
+fn details(Fault { state, reason, message, hint }: Fault) -> impl Iterator<Item = String> {
+    let first = if state == State::Ok { message } else { format!("{reason}: {message}") };
+    [first, hint].into_iter().filter(|line| !line.is_empty())
 }
 
 #[cfg(test)]
@@ -118,6 +131,20 @@ fail   mount:etcd-main  4m     ReadOnly: refuses writes
                                Run fsck
 ok     agent:self       4m     fine
 ";
-        assert_eq!(table(&board.conditions(), Timestamp::now() + 250 * SECOND, false), expected);
+        let table = |width| table(&board.conditions(), Timestamp::now() + 250 * SECOND, false, width);
+        assert_eq!(table(None), expected);
+        assert_eq!(table(Some(80)), expected);
+
+        let long = Verdict::new(Reason::LowSpace, "one two three four five six seven eight", "Delete files");
+        let both = Verdict::worst([long, Verdict::new(Reason::FsErrors, "3 errors", "")]).unwrap();
+        board.reporter(Subject::new("mount", "etcd-main")).post(both);
+        let wrapped = "\
+warn   mount:etcd-main  4m     FsErrors: 3 errors
+                               LowSpace: one two three four five
+                               six seven eight
+                               Delete files
+";
+        assert!(table(Some(65)).contains(wrapped), "{}", table(Some(65)));
+        assert!(table(Some(40)).lines().all(|line| line.len() <= 40), "{}", table(Some(40)));
     }
 }

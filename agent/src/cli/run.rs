@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Exit, Failure, Outcome};
-use crate::config::Config;
 use crate::daemon;
 use crate::report::log;
+use crate::watch::Config;
 
 pub async fn run(path: &Path) -> Outcome {
     log::start_for_daemon();

@@ -1,14 +1,13 @@
 //! `hostkeel status`
 
-use super::output::{self, Selection};
-use super::{Agent, Exit, Failure, Outcome};
+use super::{Agent, Exit, Failure, Outcome, output};
 use crate::daemon::control::{Request, Response};
 use crate::health::Condition;
 
-pub async fn run(selection: Selection, agent: &Agent) -> Outcome {
+pub async fn run(args: output::Args, agent: &Agent) -> Outcome {
     match conditions(agent).await {
-        Ok(conditions) => output::report(conditions, &selection),
-        Err(failure) if selection.json && failure.exit == Exit::Unknown => {
+        Ok(conditions) => output::report(conditions, &args),
+        Err(failure) if args.json && failure.exit == Exit::Unknown => {
             output::print_json(false, &[]).and(Err(failure))
         }
         Err(failure) => Err(failure),

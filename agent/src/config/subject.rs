@@ -1,13 +1,11 @@
 //! The names of the things that have a condition.
 
 use std::fmt::{self, Display};
-use std::str::FromStr;
 
+use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 
-use super::KINDS;
-
-const LONGEST_NAME: usize = 128;
+const MAX_NAME_LENGTH: usize = 128;
 
 /// `KIND:NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,17 +16,16 @@ impl Subject {
         Self(format!("{kind}:{name}"))
     }
 
-    pub fn of_section(kind: &str, name: &str) -> Result<Self, String> {
+    pub fn of_section(kind: &str, name: &str) -> anyhow::Result<Self> {
         let subject = Self::new(kind, name);
         let valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        if !valid || name.len() > LONGEST_NAME {
-            Err(format!("a name matches [A-Za-z0-9][A-Za-z0-9_-]* and has at most {LONGEST_NAME} characters"))
-        } else if subject == Self::kernel_routes() {
-            Err("this name is taken by the host's own routes".into())
-        } else {
-            Ok(subject)
-        }
+        ensure!(
+            valid && name.len() <= MAX_NAME_LENGTH,
+            "a name matches [A-Za-z0-9][A-Za-z0-9_-]* and has at most {MAX_NAME_LENGTH} characters"
+        );
+        ensure!(subject != Self::kernel_routes(), "this name is taken by the host's own routes");
+        Ok(subject)
     }
 
     pub fn agent() -> Self {
@@ -52,9 +49,9 @@ impl Subject {
         self.0.split_once(':').unwrap_or_default().1
     }
 
-    /// The subject of the task that reports this one.
-    pub fn owner(&self) -> Self {
-        if self.0.starts_with("mount:/") { Self::host_mounts() } else { self.clone() }
+    /// Whether the task of `owner` reports this subject.
+    pub fn is_reported_by(&self, owner: &Self) -> bool {
+        self == owner || (owner.0 == "mount:/" && self.0.starts_with("mount:/"))
     }
 }
 
@@ -72,6 +69,13 @@ pub enum Selector {
 }
 
 impl Selector {
+    pub fn parse(text: &str, kinds: &[&str]) -> anyhow::Result<Self> {
+        let (kind, name) = text.split_once(':').unwrap_or((text, ""));
+        let is_known = kind == "agent" || kinds.contains(&kind);
+        ensure!(is_known, "a subject is KIND or KIND:NAME, where KIND is {} or agent", kinds.join(", "));
+        Ok(if name.is_empty() { Self::Kind(kind.into()) } else { Self::One(Subject::new(kind, name)) })
+    }
+
     pub fn selects(&self, subject: &Subject) -> bool {
         match self {
             Self::Kind(kind) => subject.kind() == kind,
@@ -81,23 +85,7 @@ impl Selector {
 
     /// Whether the task of `owner` may report a subject that this selects.
     pub fn needs(&self, owner: &Subject) -> bool {
-        self.selects(owner) || matches!(self, Self::One(one) if one.owner() == *owner)
-    }
-}
-
-impl FromStr for Selector {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (kind, name) = text.split_once(':').unwrap_or((text, ""));
-        let kinds = KINDS.map(|(kind, _)| kind);
-        if kind != "agent" && !kinds.contains(&kind) {
-            return Err(format!(
-                "a subject is KIND or KIND:NAME, where KIND is {} or agent",
-                kinds.join(", ")
-            ));
-        }
-        Ok(if name.is_empty() { Self::Kind(kind.into()) } else { Self::One(Subject::new(kind, name)) })
+        self.selects(owner) || matches!(self, Self::One(one) if one.is_reported_by(owner))
     }
 }
 

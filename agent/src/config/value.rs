@@ -1,152 +1,204 @@
-//! The kinds of value that a config key can hold.
+//! The types of the values that config keys hold, beside `String`, `bool`, `u32`, `Duration` and `Vec`.
 
-use std::net::{IpAddr, SocketAddr};
+use std::ffi::OsString;
+use std::fs::Metadata;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
+use anyhow::{Context, anyhow, ensure};
 use ipnet::IpNet;
+use nix::unistd::{Group, User, getegid, geteuid};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
-use super::table::{Origin, Value};
-use crate::duration;
+use super::{BadKey, require};
 
-pub trait FromValue: Sized {
-    fn from_value(value: &Value, origin: &Origin) -> Result<Self, String>;
+// The reader knows the next seven types by name, since they need the place or the spelling of their value.
+
+/// A path. A relative one is relative to the file that names it.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct FilePath(#[serde(deserialize_with = "path_from_bytes")] pub PathBuf);
+
+/// A [`FilePath`] of credentials or of a key. The agent never replaces such a file.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct SecretFile(#[serde(deserialize_with = "path_from_bytes")] pub PathBuf);
+
+/// A [`FilePath`] that the agent writes.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct NewFile(#[serde(deserialize_with = "path_from_bytes")] pub PathBuf);
+
+/// A program and its arguments. [`super::Settings::hook`] adds the time limit.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct Command(pub(super) Vec<String>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FileMode(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct UserId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct GroupId(u32);
+
+/// The config may lie in a directory whose name is not UTF-8, and serde's paths are strings.
+fn path_from_bytes<'de, D: Deserializer<'de>>(bytes: D) -> Result<PathBuf, D::Error> {
+    Ok(OsString::from_vec(Vec::deserialize(bytes)?).into())
 }
 
-impl Value {
-    /// A string that is not empty, without the spaces around it.
-    pub fn text(&self) -> Result<&str, String> {
-        match self {
-            Value::Text(text) if text.trim().is_empty() => Err("must not be empty".into()),
-            Value::Text(text) if text.contains(char::is_control) => {
-                Err("must not hold control characters".into())
-            }
-            Value::Text(text) => Ok(text.trim()),
-            _ => Err("must be a string in quotes".into()),
-        }
-    }
-
-    pub fn parse<T: FromStr>(&self, expected: &str) -> Result<T, String> {
-        let text = self.text()?;
-        text.parse().map_err(|_| format!("{text:?} is not {expected}"))
-    }
-}
-
-impl FromValue for String {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        value.text().map(str::to_owned)
-    }
-}
-
-impl FromValue for bool {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        match value {
-            Value::Boolean(flag) => Ok(*flag),
-            _ => Err("must be true or false, without quotes".into()),
-        }
-    }
-}
-
-impl FromValue for u32 {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        let number = match value {
-            Value::Integer { digits, radix } => u32::from_str_radix(digits, *radix).ok(),
-            _ => None,
-        };
-        number.ok_or_else(|| "must be a whole number, not negative and without quotes".into())
+impl FilePath {
+    pub(super) fn plain<'de, D: Deserializer<'de>>(value: D) -> Result<PathBuf, D::Error> {
+        Self::deserialize(value).map(|path| path.0)
     }
 }
 
-impl FromValue for PathBuf {
-    fn from_value(value: &Value, origin: &Origin) -> Result<Self, String> {
-        // Collecting the components drops `.` and doubled or final slashes.
-        Ok(origin.resolve(value.text()?).components().collect())
-    }
+pub(super) fn user_id(name: &str) -> anyhow::Result<u32> {
+    id(name, || Some(User::from_name(name).ok()??.uid.as_raw()))
 }
 
-/// A file that the agent writes, in place of whatever has that name.
-pub struct NewFile(pub PathBuf);
-
-impl FromValue for NewFile {
-    fn from_value(value: &Value, origin: &Origin) -> Result<Self, String> {
-        match value.text()? {
-            text if matches!(text.rsplit('/').next(), Some("" | "." | "..")) => {
-                Err(format!("must name a file, and {text:?} is a directory"))
-            }
-            _ => PathBuf::from_value(value, origin).map(Self),
-        }
-    }
+pub(super) fn group_id(name: &str) -> anyhow::Result<u32> {
+    id(name, || Some(Group::from_name(name).ok()??.gid.as_raw()))
 }
 
-impl FromValue for Duration {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        duration::parse(value.text().map_err(|_| "must be a duration in quotes, such as \"30s\"")?)
-    }
+fn id(name: &str, look_up: impl FnOnce() -> Option<u32>) -> anyhow::Result<u32> {
+    // To chown, the highest number means "leave it as it is".
+    let id = name.parse().ok().or_else(look_up).filter(|&id| id != u32::MAX);
+    id.with_context(|| format!("this host does not know {name:?}; create it, or give a number"))
 }
 
-/// A duration that paces a loop or bounds a wait, and so cannot be zero.
+/// A duration that paces a loop or limits a wait, and so cannot be zero.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Duration")]
 pub struct Period(pub Duration);
 
-impl FromValue for Period {
-    fn from_value(value: &Value, origin: &Origin) -> Result<Self, String> {
-        match Duration::from_value(value, origin)? {
-            period if period < Duration::from_millis(10) => Err("must be at least 10ms".into()),
-            period => Ok(Self(period)),
-        }
+impl TryFrom<Duration> for Period {
+    type Error = anyhow::Error;
+
+    fn try_from(period: Duration) -> anyhow::Result<Self> {
+        ensure!(period >= Duration::from_millis(10), "must be at least 10ms");
+        Ok(Self(period))
     }
 }
 
-impl FromValue for Url {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        let url = Url::parse(value.text()?).map_err(|error| format!("is not a URL ({error})"))?;
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err("must not hold a user name or a password".into());
-        }
-        Ok(url)
+/// A URL with no user name or password.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct AnyUrl(#[schemars(with = "String")] pub Url);
+
+impl TryFrom<String> for AnyUrl {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
+        let url = Url::parse(&text).map_err(|error| anyhow!("is not a URL ({error})"))?;
+        ensure!(
+            url.username().is_empty() && url.password().is_none(),
+            "must not hold a user name or a password"
+        );
+        Ok(Self(url))
     }
 }
 
 /// An `http://` or `https://` URL.
-pub struct HttpUrl(pub Url);
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "AnyUrl")]
+pub struct HttpUrl(#[schemars(with = "String")] pub Url);
 
-impl FromValue for HttpUrl {
-    fn from_value(value: &Value, origin: &Origin) -> Result<Self, String> {
-        match Url::from_value(value, origin)? {
-            url if matches!(url.scheme(), "http" | "https") => Ok(Self(url)),
-            _ => Err("must begin with http:// or https://".into()),
-        }
+impl TryFrom<AnyUrl> for HttpUrl {
+    type Error = anyhow::Error;
+
+    fn try_from(AnyUrl(url): AnyUrl) -> anyhow::Result<Self> {
+        ensure!(matches!(url.scheme(), "http" | "https"), "must begin with http:// or https://");
+        Ok(Self(url))
     }
 }
 
-impl FromValue for IpAddr {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        value.parse("an IP address")
+impl HttpUrl {
+    /// For a `key` that names a server, and no path on it.
+    pub fn without_path(self, key: &'static str) -> Result<Url, BadKey> {
+        require(
+            self.0.path() == "/" && self.0.query().is_none(),
+            key,
+            "takes only a scheme, a host and a port",
+        )?;
+        Ok(self.0)
     }
 }
 
-impl FromValue for IpNet {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        match value.parse::<IpNet>("a prefix such as \"100.96.0.0/11\"")? {
-            prefix if prefix == prefix.trunc() => Ok(prefix),
-            prefix => Err(format!("{prefix} has host bits set; the prefix is {}", prefix.trunc())),
-        }
+/// A network prefix with no host bits.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Prefix(#[schemars(with = "String")] pub IpNet);
+
+impl TryFrom<String> for Prefix {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
+        let prefix: IpNet =
+            text.parse().map_err(|_| anyhow!("{text:?} is not a prefix such as \"100.96.0.0/11\""))?;
+        ensure!(prefix == prefix.trunc(), "{prefix} has host bits set; the prefix is {}", prefix.trunc());
+        Ok(Self(prefix))
     }
 }
 
-impl FromValue for SocketAddr {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        value.parse("an address and port such as \"127.0.0.1:9169\"")
+/// The owner, group and mode of published files.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Access {
+    pub uid: u32,
+    pub gid: u32,
+    pub mode: u32,
+}
+
+impl Access {
+    pub fn new(owner: Option<UserId>, group: Option<GroupId>, FileMode(mode): FileMode) -> Self {
+        let own = Self::own(mode);
+        Self { uid: owner.map_or(own.uid, |id| id.0), gid: group.map_or(own.gid, |id| id.0), mode }
+    }
+
+    /// The agent's own user and group.
+    pub fn own(mode: u32) -> Self {
+        Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), mode }
+    }
+
+    pub fn of(file: &Metadata) -> Self {
+        Self { uid: file.uid(), gid: file.gid(), mode: file.mode() & 0o7777 }
     }
 }
 
-/// One value may stand for a list of one.
-impl<T: FromValue> FromValue for Vec<T> {
-    fn from_value(value: &Value, origin: &Origin) -> Result<Self, String> {
-        match value {
-            Value::List(items) => items.iter().map(|item| T::from_value(item, origin)).collect(),
-            single => Ok(vec![T::from_value(single, origin)?]),
-        }
+/// A program of the operator's, with its arguments and its time limit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hook {
+    pub program: String,
+    pub arguments: Vec<String>,
+    pub timeout: Duration,
+}
+
+/// Whom to trust, and which certificate to show. The default trusts the system's CAs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tls {
+    pub ca: Option<PathBuf>,
+    pub cert: Option<PathBuf>,
+    /// Where it is absent, `cert` holds the key too.
+    pub key: Option<PathBuf>,
+    pub insecure: bool,
+}
+
+impl Tls {
+    pub fn new(
+        ca: Option<FilePath>,
+        cert: Option<FilePath>,
+        key: Option<SecretFile>,
+    ) -> Result<Self, BadKey> {
+        require(key.is_none() || cert.is_some(), "key", "needs `cert` beside it")?;
+        Ok(Self { cert: cert.map(|cert| cert.0), key: key.map(|key| key.0), ..Self::trusting(ca) })
+    }
+
+    pub fn trusting(ca: Option<FilePath>) -> Self {
+        Self { ca: ca.map(|ca| ca.0), ..Self::default() }
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        [&self.ca, &self.cert, &self.key].into_iter().flatten().cloned().collect()
     }
 }

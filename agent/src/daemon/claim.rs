@@ -5,19 +5,20 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::config::Config;
+use anyhow::{Context, anyhow, ensure};
+
 use crate::host::disk::paths::is_in_memory;
 use crate::host::store::{make_private_dir, private_dir};
+use crate::watch::Config;
 
 /// Refuses a runtime_dir that would put tokens on a disk.
-pub fn check_medium(config: &Config) -> Result<(), String> {
-    if config.allow_disk || is_in_memory(&config.runtime_dir) {
-        return Ok(());
-    }
-    Err(format!(
+pub fn check_medium(config: &Config) -> anyhow::Result<()> {
+    ensure!(
+        config.allow_disk || is_in_memory(&config.runtime_dir),
         "runtime_dir {} is not on tmpfs, so tokens would reach a disk; move it, or set allow_disk = true",
         config.runtime_dir.display()
-    ))
+    );
+    Ok(())
 }
 
 pub struct Claim {
@@ -26,17 +27,17 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn take(runtime_dir: &Path) -> Result<Self, String> {
+    pub fn take(runtime_dir: &Path) -> anyhow::Result<Self> {
         let (dir, shown) = (private_dir(runtime_dir), runtime_dir.display());
         let path = dir.join("agent.lock");
         let lock = prepare(runtime_dir, &dir).and_then(|()| File::create(&path));
-        let lock = lock.map_err(|error| format!("cannot use runtime_dir {shown}: {error}"))?;
+        let lock = lock.with_context(|| format!("cannot use runtime_dir {shown}"))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { lock, path }),
             Err(TryLockError::WouldBlock) => {
-                Err(format!("another agent is already running on runtime_dir {shown}"))
+                Err(anyhow!("another agent is already running on runtime_dir {shown}"))
             }
-            Err(TryLockError::Error(error)) => Err(format!("cannot lock {}: {error}", path.display())),
+            Err(TryLockError::Error(error)) => Err(anyhow!("cannot lock {}: {error}", path.display())),
         }
     }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -18,9 +19,9 @@ use crate::health::Condition;
 use crate::host::store::{private_dir, remove_if_there};
 
 const NAME: &str = "control.sock";
-const LONGEST_REQUEST: u64 = 4 << 10;
-const LONGEST_RESPONSE: u64 = 64 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_REQUEST: u64 = 4 << 10;
+const MAX_RESPONSE: u64 = 64 << 20;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -53,7 +54,7 @@ fn address(dir: &Path) -> io::Result<(PathBuf, Option<File>)> {
     Ok((format!("/proc/self/fd/{}/{NAME}", open.as_raw_fd()).into(), Some(open)))
 }
 
-/// Binds out of sight, so that nobody can connect before the mode is set.
+/// Binds in the private directory, so that nobody can connect before the mode is set.
 pub(super) fn listen(runtime_dir: &Path) -> io::Result<UnixListener> {
     let (draft, _dir) = address(&private_dir(runtime_dir))?;
     remove_if_there(&draft)?;
@@ -63,38 +64,38 @@ pub(super) fn listen(runtime_dir: &Path) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
-pub(super) async fn converse(mut stream: UnixStream, answer: impl AsyncFnOnce(Request) -> Response) {
-    let response = match timeout(PATIENCE, receive(&mut stream, LONGEST_REQUEST)).await {
+pub(super) async fn serve_client(mut stream: UnixStream, answer: impl AsyncFnOnce(Request) -> Response) {
+    let response = match timeout(CLIENT_TIMEOUT, receive(&mut stream, MAX_REQUEST)).await {
         Ok(Ok(request)) => answer(request).await,
         _ => Response::Failed(
             "the request is over the limit of 4 KiB, or not understood; do the command and the agent have the same version?".into(),
         ),
     };
-    let _ = timeout(PATIENCE, send(&mut stream, &response)).await;
+    let _ = timeout(CLIENT_TIMEOUT, send(&mut stream, &response)).await;
 }
 
 /// The error says why no agent answers.
-pub async fn ask(runtime_dir: &Path, request: Request) -> Result<Response, String> {
+pub async fn ask(runtime_dir: &Path, request: Request) -> anyhow::Result<Response> {
     let exchange = async {
         let (path, _dir) = address(runtime_dir)?;
         let mut stream = UnixStream::connect(path).await?;
         send(&mut stream, &request).await?;
-        receive(&mut stream, LONGEST_RESPONSE).await
+        receive(&mut stream, MAX_RESPONSE).await
     };
     // Status comes from memory, and node-problem-detector waits only so long.
-    let patience = if matches!(request, Request::Refresh { .. }) { 3 * MINUTE } else { 5 * SECOND };
+    let limit = if matches!(request, Request::Refresh { .. }) { 3 * MINUTE } else { 5 * SECOND };
     let place = runtime_dir.display();
-    let outcome = timeout(patience, exchange)
+    let outcome = timeout(limit, exchange)
         .await
-        .map_err(|_| format!("the agent on {place} does not answer within {}", human(patience)))?;
+        .map_err(|_| anyhow!("the agent on {place} does not answer within {}", human(limit)))?;
     outcome.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
-            format!("no agent runs on {place}; see `systemctl status hostkeel`")
+            anyhow!("no agent runs on {place}; see `systemctl status hostkeel`")
         }
         io::ErrorKind::PermissionDenied => {
-            format!("only the agent's own user may ask the agent on {place}; try sudo")
+            anyhow!("only the agent's own user may ask the agent on {place}; try sudo")
         }
-        _ => format!("the agent on {place} does not answer: {error}"),
+        _ => anyhow!("the agent on {place} does not answer: {error}"),
     })
 }
 

@@ -2,6 +2,8 @@
 
 mod claim;
 pub mod control;
+mod history;
+mod leftovers;
 mod own_health;
 mod reload;
 mod requests;
@@ -12,6 +14,7 @@ mod supervise;
 use std::path::Path;
 use std::rc::Rc;
 
+use anyhow::Context;
 use claim::Claim;
 pub use claim::check_medium;
 use sd_notify::NotifyState;
@@ -19,7 +22,6 @@ pub use sections::Runner;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, sleep_until, timeout};
 
-use crate::config::Config;
 use crate::duration::SECOND;
 use crate::health::{Board, Troubles};
 use crate::host::changes::Changes;
@@ -27,6 +29,7 @@ use crate::host::clock::ClockSteps;
 use crate::host::{http_server, store, unblock};
 use crate::report::on_condition::OnCondition;
 use crate::report::{log, systemd};
+use crate::watch::Config;
 use crate::watch::Mode;
 
 #[derive(Clone)]
@@ -37,12 +40,12 @@ struct Daemon {
 }
 
 /// Runs until SIGTERM or SIGINT. A panic outside the supervised tasks ends the process.
-pub async fn run(config_path: &Path, config: Config) -> Result<(), String> {
+pub async fn run(config_path: &Path, config: Config) -> anyhow::Result<()> {
     supervise::log_panics();
     // A core dump would put tokens on a disk, and LimitCORE= does not hold where dumps are piped.
     let _ = nix::sys::prctl::set_dumpable(false);
     http_server::sockets_from_systemd();
-    let catch = |kind| signal(kind).map_err(|error| format!("cannot catch signals: {error}"));
+    let catch = |kind| signal(kind).context("cannot catch signals");
     let (hangups, mut terminate, mut interrupt) =
         (catch(SignalKind::hangup())?, catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
     let claim = Claim::take(&config.runtime_dir)?;
@@ -61,6 +64,7 @@ pub async fn run(config_path: &Path, config: Config) -> Result<(), String> {
             own_health::keep(runner, troubles),
             systemd::keep_status_line(&runner.board),
             systemd::feed_watchdog(&runner.context.tokens),
+            history::keep(&runner.board, &config.runtime_dir),
             make_state_dir(&config),
         )
     };
@@ -71,6 +75,7 @@ pub async fn run(config_path: &Path, config: Config) -> Result<(), String> {
         _ = work => {}
         lost = daemon.serve_control(claim, listener) => lost?,
     }
+    history::save(&runner.board, &config.runtime_dir);
     let _ = timeout(SECOND, systemd::notify(&[NotifyState::Stopping])).await;
     tracing::info!("stopping; the published files stay");
     Ok(())
@@ -96,8 +101,9 @@ impl Daemon {
             log::record(&change);
             queue.enqueue(change.now);
         });
+        history::restore(&board, config);
         let changes = Changes::start().unwrap_or_else(|error| {
-            tracing::warn!("inotify is not to be had ({error}), so changed files are noticed only by timers");
+            tracing::warn!("inotify is unavailable ({error}), so changed files are noticed only by timers");
             Changes::default()
         });
         Self {
@@ -113,7 +119,7 @@ impl Daemon {
             loop {
                 steps.next().await?;
                 tracing::info!("the clock was set, or the host has resumed; looking at everything again");
-                self.runner.clock_steps.send_replace(());
+                self.runner.context.clock_steps.send_replace(());
                 self.runner.wake.send_replace(());
                 // A clock that is set over and over must not become a flood of requests.
                 sleep(5 * SECOND).await;
@@ -123,7 +129,7 @@ impl Daemon {
         tracing::warn!("cannot watch the clock for steps: {error}");
     }
 
-    /// What was excused as not there yet must be judged again.
+    /// What was Pending because it was absent must be judged again when the grace ends.
     async fn end_startup_grace(&self) {
         while tokio::time::Instant::now() < self.runner.board.startup_grace_ends() {
             sleep_until(self.runner.board.startup_grace_ends()).await;

@@ -10,9 +10,6 @@ use crate::config::Subject;
 use crate::duration::SECOND;
 use crate::health::{Reason, Troubles, Verdict};
 
-const WORST_FIRST: [Reason; 5] =
-    [Reason::CheckFailed, Reason::ReloadRefused, Reason::Paused, Reason::HookFailed, Reason::ServeFailed];
-
 /// Never returns.
 pub async fn keep(runner: &Runner, troubles: &Troubles) {
     let (mut changes, mut wake) = (troubles.subscribe(), runner.wake.subscribe());
@@ -44,7 +41,6 @@ fn judge(troubles: Vec<Verdict>, pause: Option<Pause>) -> Verdict {
             "Run `hostkeel resume` when the work is done",
         )
     });
-    let rank = |verdict: &Verdict| WORST_FIRST.iter().position(|reason| *reason == verdict.reason);
-    let worst = troubles.into_iter().chain(paused).min_by_key(rank);
+    let worst = Verdict::worst(troubles.into_iter().chain(paused));
     worst.unwrap_or_else(|| Verdict::ok(concat!("hostkeel ", env!("CARGO_PKG_VERSION"))))
 }

@@ -9,10 +9,11 @@ use tokio::time::timeout;
 
 use super::services::Services;
 use super::{Daemon, check_medium, own_health};
-use crate::config::Config;
 use crate::health::{Reason, Verdict};
 use crate::host::unblock;
 use crate::report::systemd;
+use crate::token::config::Token;
+use crate::watch::Config;
 
 /// An outage must not hold up boot. A little under 10 s, which is the promise.
 const READY_WITHIN: Duration = Duration::from_millis(9500);
@@ -21,20 +22,30 @@ impl Daemon {
     pub(super) async fn follow_config(&self, path: &Path, first: &Config, mut hangups: Signal) {
         let (mut services, refusal) = (Services::default(), self.troubles.entry("reload"));
         services.converge(first, &self.runner, &self.troubles, &self.on_condition).await;
+        refusal.set(first.broken_link.as_ref().map(|link| {
+            let message =
+                format!("{} is a symlink that leads nowhere, so its sections do not run", link.display());
+            Verdict::new(
+                Reason::ReloadRefused,
+                message,
+                "Correct the link, and run `systemctl reload hostkeel`",
+            )
+        }));
+        let (mut was_refused, mut had_files) = (first.broken_link.is_some(), !first.config_files.is_empty());
         let first_attempts = async {
-            for (name, _) in first.tokens() {
+            for (name, _) in first.all::<Token>() {
                 self.runner.context.tokens.handle(name).tried().await;
             }
         };
         let _ = timeout(READY_WITHIN, first_attempts).await;
-        let mut was_refused = false;
         loop {
             systemd::notify(&[NotifyState::Ready]).await;
             hangups.recv().await;
             let since = NotifyState::monotonic_usec_now();
             systemd::notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>()).await;
-            let loaded = load_again(path, first).await;
+            let loaded = load_again(path, first, had_files).await;
             if let Ok(config) = &loaded {
+                had_files = !config.config_files.is_empty();
                 services.converge(config, &self.runner, &self.troubles, &self.on_condition).await;
             }
             refusal.set(loaded.as_ref().err().cloned());
@@ -50,7 +61,7 @@ impl Daemon {
     }
 }
 
-async fn load_again(path: &Path, first: &Config) -> Result<Config, Verdict> {
+async fn load_again(path: &Path, first: &Config, had_files: bool) -> Result<Config, Verdict> {
     let refused = |why: &str, hint| {
         Verdict::new(
             Reason::ReloadRefused,
@@ -59,14 +70,21 @@ async fn load_again(path: &Path, first: &Config) -> Result<Config, Verdict> {
         )
     };
     let bad =
-        |why: String| refused(&why, "Mend it, check it with `hostkeel validate`, and send SIGHUP again");
-    let path = path.to_owned();
-    let config = unblock(move || Config::load(&path)).await.map_err(|error| bad(error.to_string()))?;
+        |why: String| refused(&why, "Correct it, check it with `hostkeel validate`, and send SIGHUP again");
+    let own_path = path.to_owned();
+    let config = unblock(move || Config::load(&own_path)).await.map_err(|error| bad(error.to_string()))?;
+    if let Some(link) = &config.broken_link {
+        return Err(bad(format!("{} is a symlink that leads nowhere", link.display())));
+    }
+    if had_files && config.config_files.is_empty() {
+        let why = format!("{} is gone", path.display());
+        return Err(refused(&why, "Restore it; to run with no sections, leave an empty file"));
+    }
     if (&config.runtime_dir, &config.state_dir) != (&first.runtime_dir, &first.state_dir) {
         return Err(refused(
             "a new runtime_dir or state_dir needs a restart",
             "Run `systemctl restart hostkeel`",
         ));
     }
-    check_medium(&config).map_err(bad).map(|()| config)
+    check_medium(&config).map_err(|error| bad(error.to_string())).map(|()| config)
 }

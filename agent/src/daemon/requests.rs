@@ -1,9 +1,13 @@
-//! Answers the commands, and keeps the way to the agent open.
+//! Answers the commands, and makes the control socket again if it is deleted.
 
+use std::collections::VecDeque;
 use std::path::Path;
+use std::time::Duration;
 
+use anyhow::Context;
 use tokio::net::UnixListener;
-use tokio::time::{sleep, timeout};
+use tokio::task::{JoinHandle, spawn_local};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::claim::Claim;
 use super::control::{self, Request, Response};
@@ -11,9 +15,32 @@ use super::{Daemon, Runner, own_health};
 use crate::config::Subject;
 use crate::duration::SECOND;
 
-pub(super) fn listen(runtime_dir: &Path) -> Result<UnixListener, String> {
+/// Each client holds a descriptor, and tokens need some too.
+const MAX_CLIENTS: usize = 128;
+
+/// At the limit, the oldest client makes room once it has had this long.
+const MIN_CLIENT_TIME: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+struct Clients(VecDeque<(Instant, JoinHandle<()>)>);
+
+impl Clients {
+    async fn add(&mut self, client: impl Future<Output = ()> + 'static) {
+        self.0.retain(|(_, task)| !task.is_finished());
+        self.0.push_back((Instant::now(), spawn_local(client)));
+        if self.0.len() > MAX_CLIENTS
+            && let Some((since, mut oldest)) = self.0.pop_front()
+            && timeout_at(since + MIN_CLIENT_TIME, &mut oldest).await.is_err()
+        {
+            oldest.abort();
+            let _ = oldest.await;
+        }
+    }
+}
+
+pub(super) fn listen(runtime_dir: &Path) -> anyhow::Result<UnixListener> {
     control::listen(runtime_dir)
-        .map_err(|error| format!("cannot make {}: {error}", control::socket_path(runtime_dir).display()))
+        .with_context(|| format!("cannot make {}", control::socket_path(runtime_dir).display()))
 }
 
 impl Daemon {
@@ -22,16 +49,18 @@ impl Daemon {
         &self,
         mut claim: Claim,
         mut listener: UnixListener,
-    ) -> Result<(), String> {
+    ) -> anyhow::Result<()> {
         let runtime_dir = &self.runner.context.runtime_dir;
         let socket = control::socket_path(runtime_dir);
         let damage = self.runner.context.changes.watch(vec![socket.clone(), claim.path.clone()]);
+        let mut clients = Clients::default();
         loop {
             tokio::select! {
                 accepted = listener.accept() => match accepted {
                     Ok((stream, _)) => {
                         let daemon = self.clone();
-                        tokio::task::spawn_local(control::converse(stream, async move |request| daemon.answer(request).await));
+                        let answer = async move |request| daemon.answer(request).await;
+                        clients.add(control::serve_client(stream, answer)).await;
                     }
                     Err(_) => sleep(SECOND / 10).await,
                 },

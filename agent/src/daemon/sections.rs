@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tokio::sync::watch::Sender;
 
 use super::supervise::Task;
-use crate::config::{Config, Section, Subject};
+use crate::config::Subject;
 use crate::health::{Board, Verdict};
 use crate::host::changes::Changes;
 use crate::host::store::Store;
-use crate::token::{self, Tokens};
-use crate::watch::{self, Context, Driver, Mode};
+use crate::token::Tokens;
+use crate::token::config::Token;
+use crate::watch::{Config, Context, Driver, Mode, Section};
 
 #[derive(Clone)]
 pub struct Runner {
@@ -19,8 +21,6 @@ pub struct Runner {
     pub board: Rc<Board>,
     /// Makes every watcher look now.
     pub(super) wake: Sender<()>,
-    /// Makes every token's worker ask now.
-    pub(super) clock_steps: Sender<()>,
 }
 
 impl Runner {
@@ -31,31 +31,32 @@ impl Runner {
             store: Store::new(config),
             changes,
             tokens: Tokens::default(),
+            clock_steps: Sender::default(),
         };
-        Self { context: Rc::new(context), board, wake: Sender::default(), clock_steps: Sender::default() }
+        Self { context: Rc::new(context), board, wake: Sender::default() }
     }
 
     /// For a command: nothing is published, and a token is fetched only once it is asked for.
     pub fn for_command(config: &Config) -> Self {
         let runner = Self::new(config, Mode::Check, Board::new(|_| ()), Changes::default());
-        for (subject, section) in
-            config.sections.iter().filter(|(_, section)| matches!(section, Section::Token(_)))
-        {
+        runner.board.set_warn_only(config.warn_only.clone());
+        for (subject, section) in config.sections.iter().filter(|(_, section)| is_token(section)) {
             let (runner, subject, section) = (runner.clone(), subject.clone(), section.clone());
             tokio::task::spawn_local(async move {
                 runner.context.tokens.wanted(subject.name()).await;
-                runner.run(subject, section).await;
+                runner.run(subject, &section).await;
             });
         }
         runner
     }
 
     /// Judges one section once.
-    pub async fn check(&self, subject: &Subject, section: &Section) {
+    pub async fn check(&self, subject: &Subject, section: &Arc<dyn Section>) {
         self.announce(subject);
-        match section {
-            Section::Token(_) => self.context.tokens.handle(subject.name()).tried().await,
-            _ => self.run(subject.clone(), section.clone()).await,
+        if is_token(section) {
+            self.context.tokens.handle(subject.name()).tried().await;
+        } else {
+            self.run(subject.clone(), section).await;
         }
     }
 
@@ -65,75 +66,52 @@ impl Runner {
         }
     }
 
-    async fn run(&self, subject: Subject, section: Section) {
-        let (Context { mode, runtime_dir, store, changes, tokens }, reporter) =
-            (&*self.context, self.board.reporter(subject));
-        // Boxed, or every task would be as large as the largest of them.
-        match section {
-            Section::Token(config) => {
-                let (publishes, clock_steps) = (*mode == Mode::Run, self.clock_steps.subscribe());
-                Box::pin(
-                    token::Task {
-                        config,
-                        reporter,
-                        publishes,
-                        runtime_dir,
-                        store,
-                        changes,
-                        tokens,
-                        clock_steps,
-                    }
-                    .run(),
-                )
-                .await;
-            }
-            _ => {
-                let driver = Driver { mode: *mode, reporter, wake: self.wake.subscribe() };
-                Box::pin(watch::run(section, self.context.clone(), driver)).await;
-            }
-        }
+    async fn run(&self, subject: Subject, section: &Arc<dyn Section>) {
+        let (mode, reporter) = (self.context.mode, self.board.reporter(subject));
+        section.start(self.context.clone(), Driver { mode, reporter, wake: self.wake.subscribe() }).await;
     }
 
-    fn start(&self, subject: &Subject, section: Section) -> Task<Section> {
+    fn start(&self, subject: &Subject, section: Arc<dyn Section>) -> Task<Arc<dyn Section>> {
+        self.announce(subject);
         let (runner, own, reporter) = (self.clone(), subject.clone(), self.board.reporter(subject.clone()));
-        let work = async move |section| runner.run(own.clone(), section).await;
+        let work = async move |section| runner.run(own.clone(), &section).await;
         Task::start(section, work, move |verdict| {
             verdict.into_iter().for_each(|verdict| reporter.post(verdict))
         })
     }
 }
 
+fn is_token(section: &Arc<dyn Section>) -> bool {
+    section.downcast::<Token>().is_some()
+}
+
 #[derive(Default)]
-pub(super) struct Sections(BTreeMap<Subject, Task<Section>>);
+pub(super) struct Sections(BTreeMap<Subject, Task<Arc<dyn Section>>>);
 
 impl Sections {
-    /// Stops and starts only what differs.
-    pub async fn converge(&mut self, runner: &Runner, config: &Config) {
+    /// Stops the tasks whose section has changed or is gone.
+    pub async fn stop_outdated(&mut self, runner: &Runner, config: &Config) {
         let outdated =
             self.0.extract_if(.., |subject, task| config.sections.get(subject) != Some(&task.settings));
         for (subject, task) in outdated.collect::<Vec<_>>() {
-            let (old, reporter) = (task.settings.clone(), runner.board.reporter(subject.clone()));
             task.stop().await;
-            match (old, config.sections.contains_key(&subject)) {
-                // The host's disks are the same ones as before.
-                (Section::HostMounts(_), true) => {}
-                (_, true) => reporter.post(Verdict::pending("its section has changed")),
-                (old, false) => {
-                    reporter.retain(|_| false);
-                    if let Section::Token(_) = old {
-                        token::Files::new(&config.runtime_dir, subject.name()).withdraw();
-                    }
-                }
+            let reporter = runner.board.reporter(subject.clone());
+            if !config.sections.contains_key(&subject) {
+                reporter.retain(|_| false);
+            // The host's own disks and routes are the same ones as before.
+            } else if ![Subject::host_mounts(), Subject::kernel_routes()].contains(&subject) {
+                reporter.clear_gauges();
+                reporter.post(Verdict::pending("its section has changed"));
             }
         }
-        // Tokens come first.
+    }
+
+    /// Starts a task for each section that has none, tokens first.
+    pub fn start_missing(&mut self, runner: &Runner, config: &Config) {
         let (tokens, others): (Vec<_>, Vec<_>) =
-            config.sections.iter().partition(|(_, section)| matches!(section, Section::Token(_)));
+            config.sections.iter().partition(|(_, section)| is_token(section));
         for (subject, section) in tokens.into_iter().chain(others) {
-            self.0.entry(subject.clone()).or_insert_with(|| {
-                runner.announce(subject);
-                runner.start(subject, section.clone())
-            });
+            self.0.entry(subject.clone()).or_insert_with(|| runner.start(subject, section.clone()));
         }
     }
 }

@@ -2,20 +2,21 @@
 
 use std::rc::Rc;
 
-use super::Runner;
 use super::sections::Sections;
 use super::supervise::Task;
-use crate::config::{Config, Hook, serve};
+use super::{Runner, leftovers};
+use crate::config::{Hook, Metrics};
 use crate::health::Troubles;
 use crate::report::metrics;
 use crate::report::on_condition::OnCondition;
 use crate::token::endpoint;
+use crate::watch::Config;
 
 #[derive(Default)]
 pub(super) struct Services {
     sections: Sections,
     endpoint: Option<Task<endpoint::Settings>>,
-    metrics: Option<Task<serve::Metrics>>,
+    metrics: Option<Task<Metrics>>,
     on_condition: Option<Task<Hook>>,
 }
 
@@ -31,21 +32,23 @@ impl Services {
         let start = Starter { runner, troubles };
 
         let queue = on_condition.clone();
-        queue.enable(config.on_condition.is_some(), &runner.board);
+        queue.enable(config.on_condition().is_some(), &runner.board);
         let deliver = async move |hook, runner: &Runner, troubles: &Troubles| {
             queue.deliver(&hook, &runner.context.store, troubles.entry("on_condition")).await
         };
-        Task::converge(&mut self.on_condition, config.on_condition.clone(), |hook| {
+        Task::converge(&mut self.on_condition, config.on_condition(), |hook| {
             start.task("hook task", hook, deliver)
         })
         .await;
 
-        self.sections.converge(runner, config).await;
+        self.sections.stop_outdated(runner, config).await;
+        runner.board.set_warn_only(config.warn_only.clone());
+        self.sections.start_missing(runner, config);
 
         let serve = async |settings, runner: &Runner, troubles: &Troubles| {
             endpoint::run(settings, &runner.context.tokens, &runner.context.changes, troubles).await
         };
-        Task::converge(&mut self.endpoint, endpoint::Settings::of(config), |settings| {
+        Task::converge(&mut self.endpoint, endpoint::Settings::of(config, config.all()), |settings| {
             start.task("endpoint task", settings, serve)
         })
         .await;
@@ -53,15 +56,11 @@ impl Services {
         let export = async |settings, runner: &Runner, troubles: &Troubles| {
             metrics::run(settings, runner.context.runtime_dir.clone(), runner.board.clone(), troubles).await
         };
-        let old_textfile = self.metrics.as_ref().and_then(|task| task.settings.textfile.clone());
         Task::converge(&mut self.metrics, Some(config.metrics.clone()), |settings| {
             start.task("metrics task", settings, export)
         })
         .await;
-        // node_exporter would go on serving its frozen series. Its disk may hang, so nobody waits.
-        if let Some(old) = old_textfile.filter(|old| config.metrics.textfile.as_ref() != Some(old)) {
-            tokio::task::spawn_blocking(move || std::fs::remove_file(old));
-        }
+        leftovers::remove(config);
     }
 }
 

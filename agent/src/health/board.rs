@@ -1,66 +1,46 @@
 //! The present condition and figures of every subject.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Reason, State, Verdict};
+use super::{Change, Condition, Fault, Gauge, History, Labels, Reason, State, Verdict};
 use crate::config::Subject;
 use crate::text::printable;
 
-/// One entry of `status --json`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Condition {
-    pub subject: Subject,
-    pub state: State,
-    pub reason: Reason,
-    pub since: Timestamp,
-    pub message: String,
-    pub hint: String,
-}
+/// More faults of one subject than this would hide the worst.
+const MAX_OTHERS: usize = 8;
 
-/// A condition whose reason has changed.
-pub struct Change<'a> {
-    pub before: Option<Reason>,
-    pub now: &'a Condition,
-}
-
-/// A figure about a subject, for the metrics.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gauge {
-    TokenExpiry,
-    NewestBackup,
-    CertificateExpiry,
-    ConsumerTokenExpiry,
-    FreeSpaceRatio,
-    StaleRoutes,
-}
+type Gauges = BTreeMap<(Subject, Gauge), Vec<(Labels, f64)>>;
 
 pub struct Board {
     conditions: RefCell<BTreeMap<Subject, Condition>>,
-    gauges: RefCell<BTreeMap<(Gauge, Subject), f64>>,
+    gauges: RefCell<Gauges>,
+    pub history: RefCell<History>,
     on_change: Box<dyn Fn(Change)>,
     changes: watch::Sender<()>,
     started: Instant,
     startup_grace: Cell<Duration>,
+    warn_only: RefCell<BTreeSet<Subject>>,
 }
 
 impl Board {
-    /// `on_change` hears of each change as it is posted, so none is lost between two reads.
+    /// `on_change` is called for each change as it is posted, so none is lost between two reads.
     pub fn new(on_change: impl Fn(Change) + 'static) -> Rc<Self> {
         Rc::new(Self {
             conditions: RefCell::default(),
             gauges: RefCell::default(),
+            history: RefCell::default(),
             on_change: Box::new(on_change),
             changes: watch::Sender::new(()),
             started: Instant::now(),
             startup_grace: Cell::default(),
+            warn_only: RefCell::default(),
         })
     }
 
@@ -70,6 +50,16 @@ impl Board {
 
     pub fn startup_grace_ends(&self) -> Instant {
         self.started + self.startup_grace.get()
+    }
+
+    /// Reports the failures of these subjects as warnings, from now on.
+    pub fn set_warn_only(&self, subjects: BTreeSet<Subject>) {
+        self.warn_only.replace(subjects);
+        for condition in self.conditions() {
+            let faults =
+                condition.faults().map(|fault| Verdict::new(fault.reason, fault.message, fault.hint));
+            self.show(&condition.subject, faults.collect());
+        }
     }
 
     pub fn reporter(self: &Rc<Self>, subject: Subject) -> Reporter {
@@ -87,43 +77,60 @@ impl Board {
         conditions
     }
 
-    pub fn gauges(&self) -> BTreeMap<(Gauge, Subject), f64> {
+    pub fn gauges(&self) -> Gauges {
         self.gauges.borrow().clone()
     }
 
-    /// Signals when a reason changes, a subject comes or goes, or a gauge of a time moves.
+    /// Signals when a reason changes, a subject comes or goes, or an urgent gauge moves.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
 
-    fn post(&self, subject: &Subject, mut verdict: Verdict) {
-        if verdict.may_yet_arrive && Instant::now() < self.startup_grace_ends() {
-            verdict.reason = Reason::Pending;
+    fn post(&self, subject: &Subject, verdict: Verdict) {
+        let mut verdicts: Vec<_> = verdict.flatten().collect();
+        let mut history = self.history.borrow_mut();
+        let was_seen = &mut history.entry(subject.clone()).or_default().was_seen;
+        *was_seen |= verdicts
+            .iter()
+            .all(|verdict| !verdict.may_yet_arrive && verdict.reason.state() != State::Unknown);
+        if !*was_seen && Instant::now() < self.startup_grace_ends() {
+            verdicts
+                .iter_mut()
+                .filter(|verdict| verdict.may_yet_arrive)
+                .for_each(|verdict| verdict.reason = Reason::Pending);
         }
-        let before = self.conditions.borrow().get(subject).map(|old| (old.reason, old.since));
-        let unchanged_since = before.filter(|(reason, _)| *reason == verdict.reason).map(|(_, since)| since);
-        let condition = Condition {
-            subject: subject.clone(),
-            state: verdict.reason.state(),
-            reason: verdict.reason,
-            since: unchanged_since.unwrap_or_else(now_in_milliseconds),
-            message: printable(&verdict.message),
-            hint: printable(&verdict.hint),
+        drop(history);
+        self.show(subject, verdicts);
+    }
+
+    fn show(&self, subject: &Subject, verdicts: Vec<Verdict>) {
+        let warns_only = self.warn_only.borrow().contains(subject);
+        let fault = |Verdict { reason, message, hint, .. }| {
+            let state =
+                if warns_only && reason.state() == State::Fail { State::Warn } else { reason.state() };
+            Fault { state, reason, message: printable(&message), hint: printable(&hint) }
         };
-        if unchanged_since.is_none() {
-            (self.on_change)(Change { before: before.map(|(reason, _)| reason), now: &condition });
+        let mut others: Vec<_> = verdicts.into_iter().map(fault).collect();
+        others.sort_by_key(|fault| (std::cmp::Reverse(fault.state), fault.reason));
+        let Fault { state, reason, message, hint } = others.remove(0);
+        others.truncate(MAX_OTHERS);
+
+        let old = self.conditions.borrow().get(subject).map(|old| (old.reason, old.state, old.since));
+        let before = old.map(|(reason, ..)| reason);
+        let since = match old {
+            Some((.., since)) if before == Some(reason) => since,
+            _ => self.history.borrow_mut().entry(subject.clone()).or_default().change(before, reason),
+        };
+        let condition = Condition { subject: subject.clone(), state, reason, since, message, hint, others };
+        if old != Some((reason, state, since)) {
+            (self.on_change)(Change { before, now: &condition });
             self.changes.send_replace(());
         }
         self.conditions.borrow_mut().insert(subject.clone(), condition);
     }
 }
 
-/// Many parsers of RFC 3339 stop at microseconds.
-fn now_in_milliseconds() -> Timestamp {
-    Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default()
-}
-
-/// A task's pen: it writes one subject's condition and figures.
+/// Posts one subject's condition and figures.
 #[derive(Clone)]
 pub struct Reporter {
     board: Rc<Board>,
@@ -140,31 +147,44 @@ impl Reporter {
     }
 
     pub fn gauge(&self, gauge: Gauge, value: Option<f64>) {
-        let (mut gauges, key) = (self.board.gauges.borrow_mut(), (gauge, self.subject.clone()));
-        let before = match value {
-            Some(value) => gauges.insert(key, value),
-            None => gauges.remove(&key),
-        };
-        // Free space moves all the time, and can wait for the next regular report.
-        if before != value && gauge != Gauge::FreeSpaceRatio {
+        self.series(gauge, value.map(|value| (Labels::new(), value)));
+    }
+
+    /// Replaces all of this subject's series of `gauge`.
+    pub fn series(&self, gauge: Gauge, series: impl IntoIterator<Item = (Labels, f64)>) {
+        let series = Vec::from_iter(series);
+        let before = self.board.gauges.borrow_mut().insert((self.subject.clone(), gauge), series.clone());
+        if gauge.is_urgent() && before.unwrap_or_default() != series {
             self.board.changes.send_replace(());
         }
     }
 
-    /// For a task that reports many subjects: the pen of another of its kind.
+    pub fn clear_gauges(&self) {
+        self.board.gauges.borrow_mut().retain(|(subject, _), _| *subject != self.subject);
+        self.board.changes.send_replace(());
+    }
+
+    /// For a task that reports many subjects: the reporter of another of its kind.
     pub fn sibling(&self, name: &str) -> Self {
         self.board.reporter(Subject::new(self.subject.kind(), &printable(name)))
     }
 
     /// Takes off the board each subject of this task that `keep` refuses.
     pub fn retain(&self, keep: impl Fn(&Subject) -> bool) {
-        let stays = |subject: &Subject| subject.owner() != self.subject || keep(subject);
-        let mut conditions = self.board.conditions.borrow_mut();
-        let before = conditions.len();
-        conditions.retain(|subject, _| stays(subject));
-        self.board.gauges.borrow_mut().retain(|(_, subject), _| stays(subject));
-        if conditions.len() != before {
-            self.board.changes.send_replace(());
+        let leaves = |subject: &Subject| subject.is_reported_by(&self.subject) && !keep(subject);
+        let Board { conditions, gauges, history, on_change, changes, .. } = &*self.board;
+        let left: Vec<_> = conditions.borrow_mut().extract_if(.., |subject, _| leaves(subject)).collect();
+        gauges.borrow_mut().retain(|(subject, _), _| !leaves(subject));
+        history.borrow_mut().retain(|subject, _| !leaves(subject));
+        for (subject, old) in left {
+            // Whoever was told of the fault must be told that it is over.
+            if old.state != State::Ok {
+                let (message, hint, others) = ("it is no longer watched".into(), String::new(), Vec::new());
+                let (state, reason, since) = (State::Ok, Reason::Ok, Timestamp::now());
+                let now = Condition { subject, state, reason, since, message, hint, others };
+                on_change(Change { before: Some(old.reason), now: &now });
+            }
+            changes.send_replace(());
         }
     }
 }
@@ -176,8 +196,8 @@ mod tests {
     #[test]
     fn only_a_new_reason_is_a_change() {
         let heard = Rc::new(RefCell::new(Vec::new()));
-        let ear = heard.clone();
-        let board = Board::new(move |change| ear.borrow_mut().push(change.now.reason));
+        let list = heard.clone();
+        let board = Board::new(move |change| list.borrow_mut().push(change.now.reason));
         let reporter = board.reporter(Subject::agent());
         reporter.post(Verdict::ok("first"));
         let since = board.conditions()[0].since;
@@ -189,17 +209,32 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_absence_is_pending_only_during_the_startup_grace() {
+    async fn an_absence_is_pending_only_during_the_startup_grace_and_until_first_seen() {
         let board = Board::new(|_| ());
         board.set_startup_grace(Duration::from_secs(60));
-        let post = |verdict| {
-            board.reporter(Subject::host_mounts()).post(verdict);
-            board.conditions()[0].reason
+        let post = |name, verdict| {
+            let subject = Subject::new("mount", name);
+            board.reporter(subject.clone()).post(verdict);
+            board.conditions.borrow()[&subject].reason
         };
         let absent = Verdict::new(Reason::NotMounted, "", "").may_yet_arrive();
-        assert_eq!(post(absent.clone()), Reason::Pending);
-        assert_eq!(post(Verdict::new(Reason::ReadOnly, "", "")), Reason::ReadOnly);
+        assert_eq!(post("a", absent.clone()), Reason::Pending);
+        assert_eq!(post("a", Verdict::new(Reason::ReadOnly, "", "")), Reason::ReadOnly);
+        assert_eq!(post("a", absent.clone()), Reason::NotMounted);
+        assert_eq!(post("b", absent.clone()), Reason::Pending);
+        let both = Verdict::worst([absent.clone(), Verdict::new(Reason::Full, "", "")]).unwrap();
+        assert_eq!(post("b", both), Reason::Full);
         tokio::time::advance(Duration::from_secs(60)).await;
-        assert_eq!(post(absent), Reason::NotMounted);
+        assert_eq!(post("b", absent), Reason::NotMounted);
+    }
+
+    #[test]
+    fn the_worst_fault_is_the_reason_and_the_others_are_kept() {
+        let board = Board::new(|_| ());
+        let verdicts = [Reason::NearQuota, Reason::Ok, Reason::Alarm, Reason::MemberDown];
+        let verdict = Verdict::worst(verdicts.map(|reason| Verdict::new(reason, "", ""))).unwrap();
+        board.reporter(Subject::agent()).post(verdict);
+        let faults: Vec<_> = board.conditions()[0].faults().map(|fault| fault.reason).collect();
+        assert_eq!(faults, [Reason::Alarm, Reason::MemberDown, Reason::NearQuota]);
     }
 }

@@ -1,8 +1,10 @@
-//! States, reasons, and what a judge gives.
+//! States, and what a judge gives.
 
-use std::fmt::{self, Debug, Display};
+use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+
+use super::Reason;
 
 /// In order from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,94 +27,6 @@ impl Display for State {
     }
 }
 
-/// The names are part of the outside contract.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reason {
-    Ok,
-    Pending,
-    CheckFailed,
-    // token
-    Rejected,
-    Expired,
-    Missing,
-    PublishFailed,
-    RefreshFailing,
-    HookFailed,
-    ClockSkew,
-    CredentialExpiring,
-    Insecure,
-    // mount
-    DeviceGone,
-    NotMounted,
-    OnRootDisk,
-    WrongDevice,
-    Hung,
-    ReadOnly,
-    IoError,
-    Full,
-    FsErrors,
-    LowSpace,
-    // route
-    NoRoute,
-    Blackholed,
-    WrongRoute,
-    LinkDown,
-    DeadGateway,
-    RouteLost,
-    // cloud_routes
-    StaleRoute,
-    ConflictingRoutes,
-    // reach
-    DnsFailed,
-    Refused,
-    TimedOut,
-    TlsFailed,
-    BadStatus,
-    CertExpiring,
-    // file
-    SourceMissing,
-    CertExpired,
-    // backup
-    Denied,
-    NoBackups,
-    Stale,
-    // etcd
-    Unhealthy,
-    WrongCluster,
-    UnknownEncryptionKey,
-    Alarm,
-    // consumer
-    NotRunning,
-    RestartFailed,
-    TokenExpired,
-    RestartBlocked,
-    TokenExpiring,
-    // agent
-    ReloadRefused,
-    Paused,
-    ServeFailed,
-}
-
-impl Reason {
-    pub fn state(self) -> State {
-        use Reason::*;
-        match self {
-            Ok => State::Ok,
-            Pending | CheckFailed => State::Unknown,
-            RefreshFailing | HookFailed | ClockSkew | CredentialExpiring | Insecure | FsErrors | LowSpace
-            | RouteLost | ConflictingRoutes | CertExpiring | RestartBlocked | TokenExpiring
-            | ReloadRefused | Paused | ServeFailed => State::Warn,
-            _ => State::Fail,
-        }
-    }
-}
-
-impl Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        Debug::fmt(self, f)
-    }
-}
-
 /// What a judge makes of what was seen.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verdict {
@@ -121,12 +35,29 @@ pub struct Verdict {
     pub message: String,
     /// The operator's next step.
     pub hint: String,
+    /// Lesser faults of the same subject, worst first.
+    pub others: Vec<Verdict>,
     pub(super) may_yet_arrive: bool,
 }
 
 impl Verdict {
     pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), hint: hint.into(), may_yet_arrive: false }
+        Self { reason, message: message.into(), hint: hint.into(), others: Vec::new(), may_yet_arrive: false }
+    }
+
+    /// The worst of these, with the other faults kept beside it. Of two with one reason, the first wins.
+    pub fn worst(verdicts: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut all: Vec<_> = verdicts.into_iter().flat_map(Self::flatten).collect();
+        all.sort_by_key(|verdict| verdict.reason);
+        let mut all = all.into_iter();
+        let worst = all.next()?;
+        Some(Self { others: all.filter(|other| other.reason != Reason::Ok).collect(), ..worst })
+    }
+
+    /// This verdict, then the others.
+    pub(super) fn flatten(mut self) -> impl Iterator<Item = Self> {
+        let others = std::mem::take(&mut self.others);
+        [self].into_iter().chain(others)
     }
 
     pub fn ok(message: impl Into<String>) -> Self {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::unblock;
-use crate::config::Config;
+use crate::config::Settings;
 use crate::duration::SECOND;
 use crate::input;
 
@@ -41,7 +41,7 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Settings) -> Self {
         Self {
             disk: config.state_dir.clone(),
             stand_in: private_dir(&config.runtime_dir),
@@ -162,7 +162,10 @@ mod tests {
     use super::*;
 
     fn store_in(dir: &Path) -> Store {
-        Store::new(&Config::parse(&dir.join("c.toml"), "runtime_dir = 'run'\nstate_dir = 'state'").unwrap())
+        Store::new(
+            &crate::watch::Config::parse(&dir.join("c.toml"), "runtime_dir = 'run'\nstate_dir = 'state'")
+                .unwrap(),
+        )
     }
 
     #[tokio::test]

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::cloud;
 use super::draft::{Draft, Section};
-use crate::config::Config;
 use crate::init::node::{ApiServer, Cloud, Installer, Node, Volumes};
+use crate::watch::Config;
 
 /// A section that `existing` has too is left commented out.
 pub fn compose(root: &Path, existing: Option<&Config>) -> String {

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::config::Config;
 use crate::text::printable;
+use crate::watch::Config;
 
 /// One `[KIND.NAME]`, with the comment above it.
 pub struct Section {
@@ -86,7 +86,9 @@ impl<'a> Draft<'a> {
     pub fn add(&mut self, section: Section) {
         let body = section.body();
         let mut off = section.off.or_else(|| self.accept(&body).err());
-        if self.existing.is_some_and(|config| config.section(section.kind, &section.name).is_some()) {
+        if self.existing.is_some_and(|config| {
+            config.sections.contains_key(&crate::config::Subject::new(section.kind, &section.name))
+        }) {
             off = Some("the config has this section already".into());
         }
         self.paragraph(&section.about);

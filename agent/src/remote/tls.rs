@@ -11,6 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use url::{Host, Url};
 
 use super::Error;
 use crate::config::Tls;
@@ -54,6 +55,19 @@ pub fn load(tls: &Tls) -> Result<ClientConfig, Error> {
     builder.with_client_auth_cert(chain, secret).map_err(|error| {
         Error::Failed(format!("{} cannot be used with {}: {error}", key.display(), cert.display()))
     })
+}
+
+/// For `hostkeel validate`, where a token is sent to `url`: reads the files of `tls`, and gives warnings.
+pub fn validate(url: &Url, tls: &Tls) -> Result<Vec<String>, Error> {
+    load(tls)?;
+    let is_local = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => true,
+    };
+    let warning = format!("the token would travel to {url} in the clear; use https://");
+    Ok(Vec::from_iter((url.scheme() == "http" && !is_local).then_some(warning)))
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {

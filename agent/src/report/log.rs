@@ -59,7 +59,7 @@ pub fn record(change: &Change) {
         };
     }
     match (change.before, reason, state) {
-        // A subject that merely appears is no news: pods' volumes do so all day.
+        // A subject that only appears is not worth an entry: pods' volumes do so all day.
         (None, Reason::Pending | Reason::Ok, _) => entry!(debug),
         (_, Reason::Pending | Reason::Ok, _) => entry!(info),
         (_, _, State::Fail) => entry!(error),
@@ -68,7 +68,7 @@ pub fn record(change: &Change) {
 }
 
 /// The key of the reason's entry in the journal catalog.
-fn message_id(reason: Reason) -> String {
+pub fn message_id(reason: Reason) -> String {
     digest(&SHA256, format!("hostkeel:{reason}").as_bytes()).as_ref()[..16]
         .iter()
         .map(|byte| format!("{byte:02x}"))

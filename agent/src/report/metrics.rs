@@ -7,37 +7,32 @@ use std::sync::atomic::AtomicU64;
 use hyper::StatusCode;
 use hyper::http::request::Parts;
 use jiff::Timestamp;
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge;
 use prometheus_client::registry::Registry;
 use tokio::time::{sleep, timeout};
 
-use crate::config::{Access, serve};
+use crate::config::{Access, Metrics};
 use crate::duration::SECOND;
-use crate::health::{Board, Gauge, Reason, Trouble, Troubles, Verdict};
+use crate::health::{Board, Gauge, Labels, Reason, Trouble, Troubles, Verdict};
 use crate::host::http_server::{self, Response};
 use crate::host::unblock;
 use crate::publish;
 
-type Series = Family<Vec<(&'static str, String)>, gauge::Gauge<f64, AtomicU64>>;
+type Series = Family<Labels, gauge::Gauge<f64, AtomicU64>>;
 
-const GAUGES: [(Gauge, &str, &str); 6] = [
-    (Gauge::TokenExpiry, "token_expiry_timestamp_seconds", "When the published token expires"),
-    (Gauge::NewestBackup, "backup_timestamp_seconds", "When the newest backup was written"),
-    (Gauge::CertificateExpiry, "certificate_expiry_timestamp_seconds", "When the certificate expires"),
-    (
-        Gauge::ConsumerTokenExpiry,
-        "consumer_token_expiry_timestamp_seconds",
-        "When the token that the program holds expires",
-    ),
-    (Gauge::FreeSpaceRatio, "mount_free_ratio", "The share of the filesystem that is free"),
-    (Gauge::StaleRoutes, "stale_routes", "The number of stale routes"),
-];
+const CONDITION: (&str, &str) = ("condition", "Is 1 for the present state and reason of each subject");
+const HEARTBEAT: (&str, &str) = ("heartbeat_timestamp_seconds", "When these metrics were made");
+const BUILD_INFO: (&str, &str) = ("build_info", "Is 1, with the version as a label");
+const BACKUP_AGE: (&str, &str) = ("backup_age_seconds", "The age of the newest backup");
+const CHANGES_HELP: &str = "How often the subject's reason has changed";
 
-pub async fn run(config: serve::Metrics, runtime_dir: PathBuf, board: Rc<Board>, troubles: &Troubles) {
+pub async fn run(config: Metrics, runtime_dir: PathBuf, board: Rc<Board>, troubles: &Troubles) {
     let textfile = async {
         if let Some(path) = config.textfile {
-            keep_textfile(runtime_dir, path, &board, troubles.entry("metrics textfile")).await;
+            keep_textfile(runtime_dir, path.0, &board, troubles.entry("metrics textfile")).await;
         }
     };
     let http = async {
@@ -56,7 +51,7 @@ fn answer(request: &Parts, board: &Board) -> Response {
     match request.uri.path() {
         "/metrics" => http_server::response(
             StatusCode::OK,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            "text/plain; version=0.0.4; charset=utf-8",
             render(board, Timestamp::now()),
         ),
         _ => {
@@ -78,14 +73,23 @@ async fn keep_textfile(runtime_dir: PathBuf, path: PathBuf, board: &Board, troub
     }
 }
 
+/// The name and the help text of every metric, as Prometheus reads them.
+#[cfg(feature = "reference")]
+pub fn descriptions() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let gauges = Gauge::ALL.iter().map(|&(_, name, help)| (name, help));
+    [CONDITION, ("condition_changes_total", CHANGES_HELP), HEARTBEAT, BUILD_INFO, BACKUP_AGE]
+        .into_iter()
+        .chain(gauges)
+}
+
 fn render(board: &Board, now: Timestamp) -> String {
     let mut registry = Registry::with_prefix("hostkeel");
-    let mut register = |name: &str, help: &str| {
+    let mut register = |(name, help): (&str, &str)| {
         let series = Series::default();
         registry.register(name, help, series.clone());
         series
     };
-    let conditions = register("condition", "Is 1 for the present state and reason of each subject");
+    let conditions = register(CONDITION);
     for condition in board.conditions() {
         let labels = vec![
             ("subject", condition.subject.to_string()),
@@ -96,27 +100,28 @@ fn render(board: &Board, now: Timestamp) -> String {
     }
     let (now, values) = (now.as_second() as f64, board.gauges());
     let fill = |series: Series, gauge: Gauge, convert: &dyn Fn(f64) -> f64| {
-        for ((_, subject), value) in values.iter().filter(|((kind, _), _)| *kind == gauge) {
-            series.get_or_create(&vec![("subject", subject.to_string())]).set(convert(*value));
+        for ((subject, _), all) in values.iter().filter(|((_, kind), _)| *kind == gauge) {
+            for (labels, value) in all {
+                let labels = [&[("subject", subject.to_string())], &labels[..]].concat();
+                series.get_or_create(&labels).set(convert(*value));
+            }
         }
     };
-    for (gauge, name, help) in GAUGES {
-        fill(register(name, help), gauge, &|value| value);
+    for &(gauge, name, help) in Gauge::ALL {
+        fill(register((name, help)), gauge, &|value| value);
     }
-    fill(register("backup_age_seconds", "The age of the newest backup"), Gauge::NewestBackup, &|written| {
-        (now - written).max(0.0)
-    });
-    register("build_info", "Is 1")
-        .get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").into())])
-        .set(1.0);
-    registry.register(
-        "heartbeat_timestamp_seconds",
-        "When these metrics were made",
-        gauge::ConstGauge::new(now),
-    );
+    fill(register(BACKUP_AGE), Gauge::NewestBackup, &|written| (now - written).max(0.0));
+    register(BUILD_INFO).get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").into())]).set(1.0);
+    registry.register(HEARTBEAT.0, HEARTBEAT.1, gauge::ConstGauge::new(now));
+    let changes = Family::<Labels, Counter>::default();
+    for (subject, past) in board.history.borrow().iter().filter(|(subject, _)| board.has(subject)) {
+        changes.get_or_create(&vec![("subject", subject.to_string())]).inc_by(past.changes);
+    }
+    registry.register("condition_changes", CHANGES_HELP, changes);
 
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a String cannot fail");
+    // Not OpenMetrics, whose counters node_exporter reads without their type and help.
+    prometheus_text::encode(&mut text, &registry).expect("writing to a String cannot fail");
     text
 }
 

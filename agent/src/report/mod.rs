@@ -4,3 +4,21 @@ pub mod log;
 pub mod metrics;
 pub mod on_condition;
 pub mod systemd;
+
+use crate::health::{Condition, State};
+
+/// One short line that names the worst faults. `conditions` come worst first.
+pub fn summary(conditions: &[Condition]) -> String {
+    const MAX_NAMED: usize = 3;
+    let faults = conditions.iter().take_while(|condition| condition.state != State::Ok).count();
+    let named = conditions[..faults.min(MAX_NAMED)].iter();
+    let mut parts: Vec<_> =
+        named.map(|Condition { subject, reason, .. }| format!("{subject} {reason}")).collect();
+    parts.extend((faults > MAX_NAMED).then(|| format!("{} more", faults - MAX_NAMED)));
+    parts.push(format!("{} ok", conditions.len() - faults));
+    parts.join(", ")
+}
+
+pub fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -7,7 +7,7 @@ use sd_notify::NotifyState;
 use tokio::time::sleep;
 
 use crate::duration::SECOND;
-use crate::health::{Board, Condition, State};
+use crate::health::Board;
 use crate::host::unblock;
 use crate::token::Tokens;
 
@@ -40,7 +40,7 @@ pub async fn feed_watchdog(tokens: &Tokens) {
 pub async fn keep_status_line(board: &Board) {
     let (mut changes, mut shown) = (board.subscribe(), String::new());
     loop {
-        let line = status_line(&board.conditions());
+        let line = super::summary(&board.conditions());
         if line != shown {
             notify(&[NotifyState::Status(&line)]).await;
             shown = line;
@@ -48,16 +48,4 @@ pub async fn keep_status_line(board: &Board) {
         sleep(SECOND / 10).await;
         let _ = changes.changed().await;
     }
-}
-
-/// `conditions` come worst first.
-fn status_line(conditions: &[Condition]) -> String {
-    const NAMED: usize = 3;
-    let troubled = conditions.iter().take_while(|condition| condition.state != State::Ok).count();
-    let named = conditions[..troubled.min(NAMED)].iter();
-    let mut parts: Vec<_> =
-        named.map(|Condition { subject, reason, .. }| format!("{subject} {reason}")).collect();
-    parts.extend((troubled > NAMED).then(|| format!("{} more", troubled - NAMED)));
-    parts.push(format!("{} ok", conditions.len() - troubled));
-    parts.join(", ")
 }

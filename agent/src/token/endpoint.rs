@@ -14,8 +14,7 @@ use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::{Handle, Tokens};
-use crate::config::Config;
-use crate::config::serve::IdentityEndpoint;
+use crate::config::{self, IdentityEndpoint, SecretFile};
 use crate::duration::{HOUR, SECOND};
 use crate::health::{Reason, Troubles, Verdict};
 use crate::host::changes::Changes;
@@ -33,8 +32,11 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn of(config: &Config) -> Option<Self> {
-        let offered = config.tokens().filter_map(|(name, token)| match &token.issuer {
+    pub fn of<'a>(
+        config: &config::Settings,
+        tokens: impl Iterator<Item = (&'a str, &'a super::config::Token)>,
+    ) -> Option<Self> {
+        let offered = tokens.filter_map(|(name, token)| match &token.issuer {
             Issuer::Azure(azure) => Some((name.to_owned(), azure.clone())),
             Issuer::Keystone(_) => None,
         });
@@ -51,7 +53,7 @@ struct Endpoint {
 pub async fn run(settings: Settings, tokens: &Tokens, changes: &Changes, troubles: &Troubles) {
     let offered = settings.offered.into_iter().map(|(name, azure)| (azure, tokens.handle(&name))).collect();
     let endpoint = Rc::new(Endpoint { secret: RefCell::default(), offered });
-    let IdentityEndpoint { listen, secret_file } = settings.endpoint;
+    let IdentityEndpoint { listen, secret_file: SecretFile(secret_file) } = settings.endpoint;
     let (edits, trouble) = (changes.watch(vec![secret_file.clone()]), troubles.entry("identity secret"));
     let load_secret = async || {
         let path = secret_file.clone();
@@ -70,7 +72,7 @@ pub async fn run(settings: Settings, tokens: &Tokens, changes: &Changes, trouble
         }
     };
     let answering = endpoint.clone();
-    let serve = http_server::serve(listen, troubles.entry("identity endpoint"), move |request| {
+    let serve = http_server::serve(listen.0, troubles.entry("identity endpoint"), move |request| {
         answering.answer(request)
     });
     tokio::join!(follow_secret, serve);

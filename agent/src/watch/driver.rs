@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use tokio::sync::watch;
 
 use super::{Mode, Watcher};
@@ -20,7 +21,11 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub(super) async fn drive(mut self, mut watcher: impl Watcher) {
+    pub(super) fn drive(self, watcher: impl Watcher + 'static) -> LocalBoxFuture<'static, ()> {
+        Box::pin(self.run(watcher))
+    }
+
+    async fn run(mut self, mut watcher: impl Watcher) {
         loop {
             self.examine(&mut watcher).await;
             if self.mode == Mode::Check {

@@ -4,6 +4,8 @@
 
 pub mod backup;
 pub mod cloud_routes;
+#[cfg(test)]
+mod config_tests;
 pub mod consumer;
 mod driver;
 pub mod etcd;
@@ -11,18 +13,34 @@ pub mod file;
 pub mod mount;
 pub mod reach;
 pub mod route;
+mod sections;
+mod token;
 
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::time::Duration;
 
 pub use driver::Driver;
+pub use sections::{Config, Kind, Section};
+use sections::{KindEntry, kind};
+use tokio::sync::watch::Sender;
 
-use crate::config::Section;
 use crate::health::Reporter;
 use crate::host::changes::Changes;
 use crate::host::store::Store;
 use crate::token::Tokens;
+
+/// Every kind of section. A section may refer to those of the kinds above it.
+pub const KINDS: &[KindEntry] = &[
+    kind::<crate::token::config::Token>(),
+    kind::<mount::config::Mount>(),
+    kind::<route::config::Route>(),
+    kind::<cloud_routes::config::CloudRoutes>(),
+    kind::<reach::config::Reach>(),
+    kind::<file::config::File>(),
+    kind::<etcd::config::Etcd>(),
+    kind::<backup::config::Backup>(),
+    kind::<consumer::config::Consumer>(),
+];
 
 /// The daemon goes round `examine`, `act` and `wait`. `check` calls `examine` once.
 ///
@@ -52,29 +70,12 @@ pub struct Context {
     pub store: Store,
     pub changes: Changes,
     pub tokens: Tokens,
+    /// Signals that the clock was set, or that the host has resumed.
+    pub clock_steps: Sender<()>,
 }
 
 impl Context {
     fn grace(&self, configured: Duration) -> Duration {
         if self.mode == Mode::Run { configured } else { Duration::ZERO }
-    }
-}
-
-/// Runs the watcher of `section`: for good in the daemon, and for one look in `check`.
-pub async fn run(section: Section, context: Rc<Context>, driver: Driver) {
-    match section {
-        Section::Token(_) => unreachable!("a token has a worker, not a watcher"),
-        Section::Mount(config) => driver.drive(mount::MountWatcher::new(config, context)).await,
-        Section::HostMounts(covered) => driver.drive(mount::HostWatcher::new(covered, context)).await,
-        Section::Route(config) => driver.drive(route::RouteWatcher::new(config, context)).await,
-        Section::KernelRoutes => driver.drive(route::RouteWatcher::of_host(context)).await,
-        Section::CloudRoutes(config) => {
-            driver.drive(cloud_routes::CloudRoutesWatcher::new(config, context)).await
-        }
-        Section::Reach(config) => driver.drive(reach::ReachWatcher::new(config)).await,
-        Section::File(config) => driver.drive(file::FileWatcher::new(config, context)).await,
-        Section::Backup(config) => driver.drive(backup::BackupWatcher::new(config, context)).await,
-        Section::Etcd(config) => driver.drive(etcd::EtcdWatcher::new(config, context)).await,
-        Section::Consumer(config) => driver.drive(consumer::ConsumerWatcher::new(*config, context)).await,
     }
 }

@@ -17,7 +17,8 @@ fn the_exit_status_follows_the_selected_subjects() {
         bad.set_fault(Some(Response::Hang));
         let mut agent = Agent::new(&(good.section("good") + &bad.section("bad")));
         let absent = agent.cli(&["status", "--json"]);
-        assert_eq!((absent.code, absent.json()), (3, json!({"healthy": false, "conditions": []})));
+        let report = absent.json();
+        assert_eq!((absent.code, &report["healthy"], &report["conditions"]), (3, &json!(false), &json!([])));
         assert_eq!(agent.cli(&["wait", "--timeout", "0s"]).code, 1);
 
         let mut waiting = Background::spawn(&mut agent.command(&["wait", "token:good"]));

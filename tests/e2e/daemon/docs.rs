@@ -40,20 +40,3 @@ fn every_link_leads_to_a_file() {
         }
     }
 }
-
-#[test]
-fn every_reason_is_explained() {
-    let source = fs::read_to_string(repository("agent/src/health/verdict.rs")).unwrap();
-    let variants = source.split("pub enum Reason {").nth(1).unwrap().split('}').next().unwrap();
-    let reasons: Vec<_> = variants.lines().filter_map(|line| line.trim().strip_suffix(',')).collect();
-    let pages = pages();
-    let rows: Vec<_> =
-        pages.iter().flat_map(|(_, text)| text.lines()).filter(|line| line.starts_with('|')).collect();
-    assert!(reasons.len() > 40);
-    for reason in reasons {
-        assert!(
-            rows.iter().any(|row| row.split(|c: char| !c.is_alphanumeric()).any(|word| word == reason)),
-            "{reason}"
-        );
-    }
-}

@@ -4,11 +4,13 @@ use futures_util::future::join_all;
 use serde::Serialize;
 
 use crate::cli::{Exit, Failure, Outcome, output};
-use crate::config::{Config, Section, Subject};
+use crate::config::Subject;
 use crate::daemon::Runner;
 use crate::health::{Reason, Verdict};
 use crate::text::printable;
+use crate::watch::cloud_routes::config::CloudRoutes;
 use crate::watch::cloud_routes::{Judged, Standing, Table};
+use crate::watch::{Config, Section};
 use crate::watch::{Context, route};
 
 #[derive(clap::Args)]
@@ -41,7 +43,8 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
         return Err(Failure::usage(format!("the config has no [route.{name}] or [cloud_routes.{name}]")));
     }
     let context = Runner::for_command(config).context;
-    let listings = join_all(sections.iter().map(|(subject, section)| rows(subject, section, &context))).await;
+    let listings =
+        join_all(sections.iter().map(|(subject, section)| rows(subject, &***section, &context))).await;
     let (mut all, mut exit) = (Vec::new(), Exit::Healthy);
     for ((subject, _), listing) in sections.into_iter().zip(listings) {
         all.extend(listing.unwrap_or_else(|Verdict { message, hint, .. }| {
@@ -61,11 +64,11 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
 
 async fn rows<'a>(
     subject: &'a Subject,
-    section: &Section,
+    section: &dyn Section,
     context: &Context,
 ) -> Result<Vec<Row<'a>>, Verdict> {
-    let kernel = match section {
-        Section::CloudRoutes(config) => {
+    let kernel = match section.downcast::<CloudRoutes>() {
+        Some(config) => {
             let table = Table::new(config.clone(), context);
             let row = |Judged { route, standing, evidence }| Row {
                 subject,
@@ -81,8 +84,7 @@ async fn rows<'a>(
                 .map(row)
                 .collect());
         }
-        Section::Route(config) => route::list(Some(config.clone())).await?,
-        _ => route::list(None).await?,
+        None => route::list(section.downcast().cloned()).await?,
     };
     let row = |(route, Verdict { reason, message, .. })| {
         let verdict = if reason == Reason::Ok { "ok".into() } else { reason.to_string() };

@@ -4,7 +4,7 @@ mod list;
 mod prune;
 
 use super::Outcome;
-use crate::config::Config;
+use crate::watch::Config;
 
 #[derive(clap::Args)]
 pub struct Args {

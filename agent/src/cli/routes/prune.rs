@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::cli::{Exit, Failure, Outcome, output, wake_agent};
-use crate::config::{Config, Section};
 use crate::daemon::Runner;
 use crate::health::Verdict;
 use crate::text::printable;
 use crate::token::CallError;
+use crate::watch::Config;
+use crate::watch::cloud_routes::config::CloudRoutes;
 use crate::watch::cloud_routes::{Judged, Route, Standing, Table};
 
 #[derive(clap::Args)]
@@ -25,9 +26,7 @@ pub struct Args {
 
 pub async fn run(args: Args, config: &Config) -> Outcome {
     let name = args.name.strip_prefix("cloud_routes:").unwrap_or(&args.name);
-    let Some(Section::CloudRoutes(section)) = config.section("cloud_routes", name) else {
-        return Err(Failure::usage(format!("the config has no [cloud_routes.{name}]")));
-    };
+    let section: &CloudRoutes = config.get(name).map_err(Failure::usage)?;
     let table = Table::new(section.clone(), &Runner::for_command(config).context);
     let first = survey(&table).await?;
     let done = tell_doubts(&first)?;

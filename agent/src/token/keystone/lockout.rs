@@ -140,7 +140,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::config::Config;
+    use crate::watch::Config;
 
     fn store_in(dir: &Path) -> Store {
         Store::new(&Config::parse(&dir.join("c.toml"), "runtime_dir = 'run'\nstate_dir = 'state'").unwrap())

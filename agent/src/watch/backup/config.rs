@@ -2,16 +2,23 @@
 
 use std::fmt::{self, Display};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::{anyhow, bail, ensure};
+use futures_util::future::LocalBoxFuture;
 use glob::Pattern;
 use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_inline_default::serde_inline_default;
 use url::Url;
 
-use crate::config::table::Table;
-use crate::config::{Config, Error, Tls};
+use crate::config::{BadKey, FilePath, Period, Tls, bad_key};
 use crate::duration::MINUTE;
+use crate::remote;
 use crate::token::config::Issuer;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 const FORMS: &str =
     "https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, swift://CONTAINER/PREFIX/ or file:///DIR/";
@@ -44,40 +51,74 @@ impl Display for Location {
     }
 }
 
-pub fn parse(table: &Table, config: &Config) -> Result<Backup, Error> {
-    table.allow(&["url", "token", "ca", "match", "max_age", "every"])?;
-    let location = location(&table.required::<String>("url")?, Tls::parse(table)?)
-        .map_err(|why| table.error("url", why))?;
-    let token: Option<String> = table.optional("token")?;
-    check_token(&location, token.as_deref(), config).map_err(|why| table.error("token", why))?;
-    let pattern = table.optional::<String>("match")?.map(|text| Pattern::new(text.trim_start_matches('/')));
-    Ok(Backup {
-        location,
-        token,
-        pattern: pattern.transpose().map_err(|error| table.error("match", error.msg))?,
-        max_age: table.period("max_age", 45 * MINUTE)?,
-        every: table.period("every", 5 * MINUTE)?,
-    })
+/// Watches the age of the newest backup. Empty objects never count.
+#[serde_inline_default]
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// `https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/`, `swift://CONTAINER/PREFIX/` or `file:///DIR/`.
+    url: String,
+    /// The name of a token section. A directory needs none.
+    token: Option<String>,
+    /// A private CA of the store.
+    ca: Option<FilePath>,
+    /// A glob for the names that count, below the prefix.
+    #[serde(rename = "match")]
+    pattern: Option<String>,
+    /// If the newest backup is older than this, it is Stale.
+    #[serde_inline_default(Period(45 * MINUTE))]
+    max_age: Period,
+    /// The time between listings.
+    #[serde_inline_default(Period(5 * MINUTE))]
+    every: Period,
 }
 
-fn check_token(location: &Location, name: Option<&str>, config: &Config) -> Result<(), String> {
+impl Kind for Backup {
+    const NAME: &'static str = "backup";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
+        let location = location(&keys.url, Tls::trusting(keys.ca)).map_err(|why| bad_key("url", why))?;
+        check_token(&location, keys.token.as_deref(), config).map_err(|why| bad_key("token", why))?;
+        let pattern = keys.pattern.map(|text| Pattern::new(text.trim_start_matches('/')));
+        let pattern = pattern.transpose().map_err(|error| bad_key("match", error.msg))?;
+        Ok(Self { location, token: keys.token, pattern, max_age: keys.max_age.0, every: keys.every.0 })
+    }
+}
+
+impl Section for Backup {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::BackupWatcher::new(self.clone(), context))
+    }
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        match &self.location {
+            Location::Blob { container, tls, .. } => remote::tls::validate(container, tls),
+            Location::Swift { ca, .. } => {
+                remote::tls::load(&Tls { ca: ca.clone(), ..Tls::default() }).map(|_| Vec::new())
+            }
+            Location::Directory(_) => Ok(Vec::new()),
+        }
+    }
+}
+
+fn check_token(location: &Location, name: Option<&str>, config: &Config) -> anyhow::Result<()> {
     match (location, name.map(|name| config.token(name)).transpose()?.map(|token| &token.issuer)) {
         (Location::Directory(_), None)
         | (Location::Blob { .. }, Some(Issuer::Azure(_)))
         | (Location::Swift { .. }, Some(Issuer::Keystone(_))) => Ok(()),
-        (Location::Directory(_), _) => Err("a local directory takes no token".into()),
-        (Location::Blob { .. }, _) => Err("must name a token with issuer = \"azure\"".into()),
-        (Location::Swift { .. }, _) => Err("must name a token with issuer = \"keystone\"".into()),
+        (Location::Directory(_), _) => bail!("a local directory takes no token"),
+        (Location::Blob { .. }, _) => bail!("must name a token with issuer = \"azure\""),
+        (Location::Swift { .. }, _) => bail!("must name a token with issuer = \"keystone\""),
     }
 }
 
-fn location(text: &str, tls: Tls) -> Result<Location, String> {
+fn location(text: &str, tls: Tls) -> anyhow::Result<Location> {
     let (scheme, rest) = text.split_once("://").unwrap_or_default();
     match scheme.to_lowercase().as_str() {
         "https" | "http" => blob(&parse_url(text)?, tls),
         // As kops reads it: the names are plain text, with nothing escaped.
         "swift" => match rest.split_once('/').unwrap_or((rest, "")) {
-            ("" | "." | "..", _) => Err("names no container; write swift://CONTAINER/PREFIX/".into()),
+            ("" | "." | "..", _) => bail!("names no container; write swift://CONTAINER/PREFIX/"),
             (container, prefix) => {
                 Ok(Location::Swift { container: container.into(), prefix: folder(prefix), ca: tls.ca })
             }
@@ -85,48 +126,42 @@ fn location(text: &str, tls: Tls) -> Result<Location, String> {
         "file" => parse_url(text)?
             .to_file_path()
             .map(Location::Directory)
-            .map_err(|()| "must have three slashes, as in file:///var/backups/".into()),
+            .map_err(|()| anyhow!("must have three slashes, as in file:///var/backups/")),
         "azureblob" => {
             let path = rest.split('?').next().unwrap_or_default().trim_end_matches('/');
-            Err(format!(
+            Err(anyhow!(
                 "azureblob:// means different things in different kops versions; write \
                  https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, which is \
                  https://ACCOUNT.blob.core.windows.net/{path}/ if yours begins with the container"
             ))
         }
-        _ => Err(format!("must be {FORMS}")),
+        _ => bail!("must be {FORMS}"),
     }
 }
 
-fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).map_err(|error| format!("is not a URL ({error})"))?;
-    if !url.username().is_empty()
-        || url.password().is_some()
-        || url.query().is_some()
-        || url.fragment().is_some()
-    {
-        return Err(
-            "must not hold a password, a SAS or any other query; in a name, write ? as %3F and # as %23"
-                .into(),
-        );
-    }
+fn parse_url(text: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(text).map_err(|error| anyhow!("is not a URL ({error})"))?;
+    ensure!(
+        url.username().is_empty() && [url.password(), url.query(), url.fragment()] == [None; 3],
+        "must not hold a password, a SAS or any other query; in a name, write ? as %3F and # as %23"
+    );
     Ok(url)
 }
 
-fn blob(url: &Url, tls: Tls) -> Result<Location, String> {
+fn blob(url: &Url, tls: Tls) -> anyhow::Result<Location> {
     // An emulator has no host name for each account, so the account comes first in its path.
     let is_emulator = url.domain().is_none_or(|domain| !domain.contains('.'));
-    if url.scheme() == "http" && !is_emulator {
-        return Err("must begin with https://, or the token would travel in the clear".into());
-    }
+    ensure!(
+        url.scheme() != "http" || is_emulator,
+        "must begin with https://, or the token would travel in the clear"
+    );
     let steps: Vec<_> = url.path().trim_matches('/').split('/').collect();
     let has_account = steps.len() > 1 && (is_emulator || steps[0] == "devstoreaccount1");
     let (head, prefix) = steps.split_at(1 + usize::from(has_account));
-    if head.contains(&"") {
-        return Err(
-            "names no container; write https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/".into()
-        );
-    }
+    ensure!(
+        !head.contains(&""),
+        "names no container; write https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/"
+    );
     let mut container = url.clone();
     container.set_path(&head.join("/"));
     Ok(Location::Blob {
@@ -168,7 +203,7 @@ mod tests {
             };
             assert_eq!((container.as_str(), prefix.as_str()), expected);
         }
-        assert_eq!(location("file:///a%20b/", Tls::default()), Ok(Location::Directory("/a b".into())));
+        assert_eq!(location("file:///a%20b/", Tls::default()).unwrap(), Location::Directory("/a b".into()));
     }
 
     #[test]

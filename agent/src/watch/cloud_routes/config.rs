@@ -1,15 +1,20 @@
 //! `[cloud_routes.NAME]`
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_inline_default::serde_inline_default;
 use url::Url;
 
-use crate::config::table::Table;
-use crate::config::value::HttpUrl;
-use crate::config::{Config, Error, Tls};
+use crate::config::{BadKey, FilePath, HttpUrl, Period, Prefix, Tls, bad_key, require};
 use crate::duration::MINUTE;
+use crate::remote;
 use crate::token::config::Issuer;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 const PUBLIC_ARM: &str = "https://management.azure.com";
 
@@ -40,65 +45,97 @@ pub struct RouteTable {
     pub tls: Tls,
 }
 
-pub fn parse(table: &Table, config: &Config) -> Result<CloudRoutes, Error> {
-    table.allow(&["token", "within", "route_table", "arm_url", "ca", "router", "every", "grace"])?;
-    let place = match (table.optional::<String>("route_table")?, table.optional("router")?) {
-        (Some(id), None) => Place::Azure(route_table(table, &id)?.into()),
-        (None, Some(id)) => router(table, id)?,
-        _ => {
-            return Err(
-                table.error("route_table", "give either `route_table` for Azure or `router` for Neutron")
-            );
-        }
-    };
-    let token: String = table.required("token")?;
-    match (&place, &config.token(&token).map_err(|why| table.error("token", why))?.issuer) {
-        (Place::Azure(_), Issuer::Keystone(_)) => return Err(table.error("token", "must be an Azure token")),
-        (Place::Neutron { .. }, Issuer::Azure(_)) => {
-            return Err(table.error("token", "must be a Keystone token"));
-        }
-        _ => {}
-    }
-    let within: Vec<IpNet> = table.required("within")?;
-    if within.is_empty() {
-        return Err(table.error("within", "must hold a prefix"));
-    }
-    Ok(CloudRoutes {
-        token,
-        within,
-        place,
-        every: table.period("every", 5 * MINUTE)?,
-        grace: table.or("grace", 10 * MINUTE)?,
-    })
+/// Finds routes to deleted VMs in the cloud's route table. Only `hostkeel routes prune` deletes them.
+#[serde_inline_default]
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// The name of a token section.
+    token: String,
+    /// Nothing outside these prefixes is judged or deleted.
+    within: Vec<Prefix>,
+    /// Azure: the route table's whole resource id.
+    route_table: Option<String>,
+    /// Azure: the address of Resource Manager. The default is that of the public cloud.
+    arm_url: Option<HttpUrl>,
+    /// Azure: the CA certificates of `arm_url`. The default is the system's.
+    ca: Option<FilePath>,
+    /// OpenStack: the router's id.
+    router: Option<String>,
+    /// The time between checks.
+    #[serde_inline_default(Period(5 * MINUTE))]
+    every: Period,
+    /// How long a route must be stale before it is reported.
+    #[serde_inline_default(10 * MINUTE)]
+    grace: Duration,
 }
 
-fn route_table(table: &Table, id: &str) -> Result<RouteTable, Error> {
+impl Kind for CloudRoutes {
+    const NAME: &'static str = "cloud_routes";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
+        let place = match (&keys.route_table, &keys.router) {
+            (Some(id), None) => Place::Azure(route_table(&keys, id)?.into()),
+            (None, Some(id)) => router(&keys, id)?,
+            _ => {
+                return Err(bad_key(
+                    "route_table",
+                    "give either `route_table` for Azure or `router` for Neutron",
+                ));
+            }
+        };
+        let Keys { token, within, every: Period(every), grace, .. } = keys;
+        let issuer = &config.token(&token).map_err(|why| bad_key("token", why))?.issuer;
+        match place {
+            Place::Azure(_) => require(matches!(issuer, Issuer::Azure(_)), "token", "must be an Azure token"),
+            Place::Neutron { .. } => {
+                require(matches!(issuer, Issuer::Keystone(_)), "token", "must be a Keystone token")
+            }
+        }?;
+        require(!within.is_empty(), "within", "must hold a prefix")?;
+        Ok(Self { token, within: within.iter().map(|prefix| prefix.0).collect(), place, every, grace })
+    }
+}
+
+impl Section for CloudRoutes {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::CloudRoutesWatcher::new(self.clone(), context))
+    }
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        match &self.place {
+            Place::Azure(table) => remote::tls::validate(&table.arm_url, &table.tls),
+            Place::Neutron { .. } => Ok(Vec::new()),
+        }
+    }
+}
+
+fn route_table(keys: &Keys, id: &str) -> Result<RouteTable, BadKey> {
     let steps: Vec<_> = id.trim_end_matches('/').split('/').collect();
     let fits = |(step, pattern): (&&str, &str)| match pattern {
         "ID" | "GROUP" | "NAME" => !["", ".", ".."].contains(step),
         _ => step.eq_ignore_ascii_case(pattern),
     };
     if steps.len() != TABLE_ID.split('/').count() || !steps.iter().zip(TABLE_ID.split('/')).all(fits) {
-        return Err(table.error("route_table", format_args!("must be a whole resource id: {TABLE_ID}")));
+        return Err(bad_key("route_table", format_args!("must be a whole resource id: {TABLE_ID}")));
     }
     let public = || Url::parse(PUBLIC_ARM).expect("the constant is a URL");
     Ok(RouteTable {
         subscription: steps[2].into(),
         group: steps[4].into(),
         name: steps[8].into(),
-        arm_url: table.optional("arm_url")?.map_or_else(public, |HttpUrl(url)| url),
-        tls: Tls::parse(table)?,
+        arm_url: keys.arm_url.clone().map_or_else(public, |HttpUrl(url)| url),
+        tls: Tls::trusting(keys.ca.clone()),
     })
 }
 
-fn router(table: &Table, router: String) -> Result<Place, Error> {
-    if let Some(key) = table.keys().find(|key| ["arm_url", "ca"].contains(key)) {
-        return Err(table.error(key, "applies only with `route_table`; Neutron's comes with the token"));
-    }
-    if !router.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-        return Err(table.error("router", "must be the router's id, which `openstack router list` shows"));
-    }
-    Ok(Place::Neutron { router })
+fn router(keys: &Keys, id: &str) -> Result<Place, BadKey> {
+    let azure_only = "applies only with `route_table`; Neutron's comes with the token";
+    require(keys.arm_url.is_none(), "arm_url", azure_only)?;
+    require(keys.ca.is_none(), "ca", azure_only)?;
+    let is_id = id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    require(is_id, "router", "must be the router's id, which `openstack router list` shows")?;
+    Ok(Place::Neutron { router: id.into() })
 }
 
 #[cfg(test)]

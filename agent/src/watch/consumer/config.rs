@@ -1,15 +1,19 @@
 //! `[consumer.NAME]`
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use nix::sys::signal::Signal;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::config::table::{Origin, Table, Value};
-use crate::config::value::{FromValue, Period};
-use crate::config::{Config, Error, Hook, Section};
+use crate::config::{BadKey, Command, Hook, Period, bad_key, require};
+use crate::remote;
 use crate::token::config::Issuer;
 use crate::watch::backup::config::Backup;
 use crate::watch::etcd::config::Etcd;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Consumer {
@@ -48,69 +52,94 @@ pub enum Method {
     Command(Hook),
 }
 
-impl FromValue for Signal {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct SignalName(#[schemars(with = "String")] Signal);
+
+impl TryFrom<String> for SignalName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
         use Signal::*;
-        let name = value.text()?.to_uppercase();
+        let name = name.to_uppercase();
         let signal = format!("SIG{}", name.strip_prefix("SIG").unwrap_or(&name)).parse().ok();
+        let allowed = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGKILL, SIGUSR1, SIGUSR2];
         signal
-            .filter(|signal| [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGKILL, SIGUSR1, SIGUSR2].contains(signal))
-            .ok_or_else(|| "must be TERM, INT, HUP, QUIT, KILL, USR1 or USR2".into())
+            .filter(|signal| allowed.contains(signal))
+            .map(Self)
+            .ok_or("must be TERM, INT, HUP, QUIT, KILL, USR1 or USR2")
     }
 }
 
-pub fn parse(table: &Table, config: &Config) -> Result<Consumer, Error> {
-    table.allow(&[
-        "token",
-        "process",
-        "signal",
-        "restart",
-        "restart_timeout",
-        "etcd_lock",
-        "kops_backup",
-        "allow_downtime",
-    ])?;
-    let token: String = table.required("token")?;
-    let (whose, login) = match &config.token(&token).map_err(|why| table.error("token", why))?.issuer {
-        Issuer::Azure(azure) => (azure.whose(), Login::Shared),
-        Issuer::Keystone(_) => (token.clone(), Login::Own),
-    };
-    let process: Vec<String> = table.required("process")?;
-    if process.first().is_none_or(|program| program.contains(" -")) {
-        let example = r#"["etcd-manager", "--cluster-name=etcd"]"#;
-        return Err(
-            table.error("process", format_args!("must list a program and arguments, as in {example}"))
-        );
+/// Watches a program that logs in once, and can restart it before its token ends.
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// The name of a token section that has the program's issuer.
+    token: String,
+    /// The program's name, then whole arguments. It must match one process.
+    process: Vec<String>,
+    /// Restarts the program by this signal, such as `"TERM"`. With neither `signal` nor `restart`, the agent
+    /// only warns.
+    signal: Option<SignalName>,
+    /// Restarts the program by this command, in place of `signal`.
+    restart: Option<Command>,
+    /// How long the new process may take to come up. The default is `"5m"`, or less with tokens that last
+    /// under 5 minutes.
+    restart_timeout: Option<Period>,
+    /// The name of the etcd section of the member that the program runs. Through it, one host restarts at a time.
+    etcd_lock: Option<String>,
+    /// The name of a backup section. No restart is made while a command is queued in its `control/`.
+    kops_backup: Option<String>,
+    /// Restarts an etcd member even with fewer than three voters, or with no `etcd_lock`.
+    #[serde(default)]
+    allow_downtime: bool,
+}
+
+impl Kind for Consumer {
+    const NAME: &'static str = "consumer";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
+        let Keys { token, process, allow_downtime, .. } = keys;
+        let (whose, login) = match &config.token(&token).map_err(|why| bad_key("token", why))?.issuer {
+            Issuer::Azure(azure) => (azure.whose(), Login::Shared),
+            Issuer::Keystone(_) => (token.clone(), Login::Own),
+        };
+        require(
+            process.first().is_some_and(|program| !program.contains(" -")),
+            "process",
+            r#"must list a program and arguments, as in ["etcd-manager", "--cluster-name=etcd"]"#,
+        )?;
+        let (signal, command) = (keys.signal.map(|name| name.0), config.hook(keys.restart));
+        require(signal.is_none() || command.is_none(), "restart", "give only one of signal and restart")?;
+        // The guards are checked even with no restart, so that turning one on brings no surprise.
+        let etcd_lock = named(config, "etcd_lock", keys.etcd_lock)?;
+        let kops_backup = named(config, "kops_backup", keys.kops_backup)?;
+        let timeout = keys.restart_timeout.map(|timeout| timeout.0);
+        let method = signal.map(Method::Signal).or(command.map(Method::Command));
+        let restart =
+            method.map(|method| Restart { method, etcd_lock, kops_backup, allow_downtime, timeout });
+        Ok(Self { token, whose, login, process, restart })
     }
-    Ok(Consumer { token, whose, login, process, restart: restart(table, config)? })
 }
 
-/// The guards are checked even with no restart, so that turning one on brings no surprise.
-fn restart(table: &Table, config: &Config) -> Result<Option<Restart>, Error> {
-    let method = match (table.optional("signal")?, Hook::parse(table, "restart", config.hook_timeout)?) {
-        (Some(_), Some(_)) => return Err(table.error("restart", "give only one of signal and restart")),
-        (signal, command) => signal.map(Method::Signal).or(command.map(Method::Command)),
-    };
-    let etcd_lock = match named(table, "etcd_lock", "etcd", config)? {
-        Some(Section::Etcd(etcd)) => Some(etcd.clone()),
-        _ => None,
-    };
-    let kops_backup = match named(table, "kops_backup", "backup", config)? {
-        Some(Section::Backup(backup)) => Some(backup.clone()),
-        _ => None,
-    };
-    let allow_downtime = table.or("allow_downtime", false)?;
-    let timeout = table.optional("restart_timeout")?.map(|Period(timeout)| timeout);
-    Ok(method.map(|method| Restart { method, etcd_lock, kops_backup, allow_downtime, timeout }))
+/// The section that `key` names.
+fn named<K: Kind + Clone>(
+    config: &Config,
+    key: &'static str,
+    name: Option<String>,
+) -> Result<Option<K>, BadKey> {
+    name.map(|name| config.get(&name).cloned()).transpose().map_err(|why| bad_key(key, why))
 }
 
-/// The section of `kind` that `key` names.
-fn named<'a>(table: &Table, key: &str, kind: &str, config: &'a Config) -> Result<Option<&'a Section>, Error> {
-    let find = |name: String| {
-        let missing = || table.error(key, format_args!("the config has no [{kind}.{name}]"));
-        config.section(kind, &name).ok_or_else(missing)
-    };
-    table.optional(key)?.map(find).transpose()
+impl Section for Consumer {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::ConsumerWatcher::new(self.clone(), context))
+    }
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        Ok(Vec::new())
+    }
 }
 
 #[cfg(test)]
@@ -126,8 +155,7 @@ mod tests {
              [consumer.c]\ntoken = 't'\n{keys}"
         );
         let config = Config::parse(Path::new("/c.toml"), &text).map_err(|error| error.to_string())?;
-        let Some(Section::Consumer(consumer)) = config.section("consumer", "c") else { panic!() };
-        Ok(*consumer.clone())
+        Ok(config.get::<Consumer>("c").unwrap().clone())
     }
 
     #[test]

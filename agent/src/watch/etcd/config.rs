@@ -2,14 +2,19 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_inline_default::serde_inline_default;
 use url::Url;
 
-use crate::config::table::{Origin, Table, Value};
-use crate::config::value::{FromValue, HttpUrl};
-use crate::config::{Config, Error, Tls};
+use crate::config::{BadKey, FilePath, HttpUrl, Period, SecretFile, Tls, require};
 use crate::duration::SECOND;
+use crate::remote;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// etcd's own advice is at most seven members.
 pub const MOST_MEMBERS: usize = 16;
@@ -27,38 +32,77 @@ pub struct Etcd {
 }
 
 /// An address at which some member answers.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
 pub struct Peer {
     pub address: IpAddr,
     /// Where it is absent, the port that the member advertises.
     pub port: Option<u16>,
 }
 
-impl FromValue for Peer {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        match value.parse::<SocketAddr>("") {
-            Ok(socket) => Ok(Self { address: socket.ip(), port: Some(socket.port()) }),
-            Err(_) => Ok(Self { address: value.parse("an IP address, with or without a port")?, port: None }),
+impl TryFrom<String> for Peer {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
+        match (text.parse::<SocketAddr>(), text.parse()) {
+            (Ok(socket), _) => Ok(Self { address: socket.ip(), port: Some(socket.port()) }),
+            (_, Ok(address)) => Ok(Self { address, port: None }),
+            _ => anyhow::bail!("{text:?} is not an IP address, with or without a port"),
         }
     }
 }
 
-pub fn parse(table: &Table, _: &Config) -> Result<Etcd, Error> {
-    table.allow(&["url", "ca", "cert", "key", "peers", "encryption_config", "cluster", "every"])?;
-    let HttpUrl(url) = table.required("url")?;
-    if url.path() != "/" || url.query().is_some() {
-        return Err(table.error("url", "takes only a scheme, a host and a port"));
+/// Watches the local etcd member: its health, whose data it holds, and its encryption keys.
+#[serde_inline_default]
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// The client address of the member on this host.
+    url: HttpUrl,
+    /// The CA certificates to trust. The default is the system's.
+    ca: Option<FilePath>,
+    /// A client certificate.
+    cert: Option<FilePath>,
+    /// The key of `cert`, unless that file holds it too.
+    key: Option<SecretFile>,
+    /// The members' addresses, with or without a port, where their names do not resolve. Up to 16.
+    #[serde(default)]
+    peers: Vec<Peer>,
+    /// The API server's EncryptionConfiguration.
+    encryption_config: Option<SecretFile>,
+    /// The UID of `kube-system`, or etcd's cluster id. The default is the first one seen on this VM.
+    cluster: Option<String>,
+    /// The time between checks.
+    #[serde_inline_default(Period(30 * SECOND))]
+    every: Period,
+}
+
+impl Kind for Etcd {
+    const NAME: &'static str = "etcd";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
+        require(
+            keys.peers.len() <= MOST_MEMBERS,
+            "peers",
+            format_args!("takes at most {MOST_MEMBERS} addresses"),
+        )?;
+        Ok(Self {
+            url: keys.url.without_path("url")?,
+            tls: Tls::new(keys.ca, keys.cert, keys.key)?,
+            peers: keys.peers,
+            encryption_config: keys.encryption_config.map(|file| file.0),
+            cluster: keys.cluster.map(|pin| pin.to_lowercase()),
+            every: keys.every.0,
+        })
     }
-    let peers: Vec<Peer> = table.or("peers", Vec::new())?;
-    if peers.len() > MOST_MEMBERS {
-        return Err(table.error("peers", format_args!("takes at most {MOST_MEMBERS} addresses")));
+}
+
+impl Section for Etcd {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::EtcdWatcher::new(self.clone(), context))
     }
-    Ok(Etcd {
-        url,
-        tls: Tls::parse(table)?,
-        peers,
-        encryption_config: table.optional("encryption_config")?,
-        cluster: table.optional::<String>("cluster")?.map(|pin| pin.to_lowercase()),
-        every: table.period("every", 30 * SECOND)?,
-    })
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        super::validate(self).map(|()| Vec::new())
+    }
 }

@@ -1,10 +1,15 @@
 //! `[file.NAME]`
 
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
-use crate::config::table::Table;
-use crate::config::value::NewFile;
-use crate::config::{Access, Config, Error, Section};
+use futures_util::future::LocalBoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::config::{Access, BadKey, FileMode, FilePath, GroupId, NewFile, UserId, bad_key, require};
+use crate::remote;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// Each target has a thread of its own while it is written.
 const MOST_TARGETS: usize = 32;
@@ -22,29 +27,57 @@ pub struct File {
     pub allow_disk: bool,
 }
 
-pub fn parse(table: &Table, config: &Config) -> Result<File, Error> {
-    table.allow(&["source", "targets", "owner", "group", "mode"])?;
-    let file = File {
-        source: table.required("source")?,
-        targets: table.required::<Vec<_>>("targets")?.into_iter().map(|NewFile(path)| path).collect(),
-        access: Access::parse(table, 0o644)?,
-        mode_is_default: !table.keys().any(|key| key == "mode"),
-        allow_disk: config.allow_disk,
-    };
-    if !(1..=MOST_TARGETS).contains(&file.targets.len()) {
-        return Err(table.error("targets", format_args!("must name from 1 to {MOST_TARGETS} files")));
-    }
-    for target in &file.targets {
-        if let Some(why) = objection(target, &file, config) {
-            return Err(table.error("targets", format_args!("{} {why}", target.display())));
+/// Keeps copies of a file, and warns before a certificate in it expires.
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// The file to copy.
+    source: FilePath,
+    /// The copies, up to 32. Missing directories are made only under `runtime_dir`.
+    targets: Vec<NewFile>,
+    /// The owner of the files, by name or number. The default is the agent's user.
+    owner: Option<UserId>,
+    /// The group of the files, by name or number. The default is the agent's group.
+    group: Option<GroupId>,
+    /// The mode of the files. The default is `"0644"`, but a private key is copied only once this is given.
+    mode: Option<FileMode>,
+}
+
+impl Kind for File {
+    const NAME: &'static str = "file";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
+        let file = Self {
+            source: keys.source.0,
+            targets: keys.targets.into_iter().map(|target| target.0).collect(),
+            access: Access::new(keys.owner, keys.group, keys.mode.unwrap_or(FileMode(0o644))),
+            mode_is_default: keys.mode.is_none(),
+            allow_disk: config.allow_disk,
+        };
+        let fits = (1..=MOST_TARGETS).contains(&file.targets.len());
+        require(fits, "targets", format_args!("must name from 1 to {MOST_TARGETS} files"))?;
+        for target in &file.targets {
+            if let Some(why) = objection(target, &file, config) {
+                return Err(bad_key("targets", format_args!("{} {why}", target.display())));
+            }
         }
+        Ok(file)
     }
-    Ok(file)
+}
+
+impl Section for File {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::FileWatcher::new(self.clone(), context))
+    }
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        Ok(Vec::new())
+    }
 }
 
 fn objection(target: &Path, file: &File, config: &Config) -> Option<String> {
     let (plain_target, runtime_dir) = (plain(target), plain(&config.runtime_dir));
-    let is_it = |other: &&PathBuf| plain(other) == plain_target;
+    let is_it = |other: &&PathBuf| other.file_name() == target.file_name() && plain(other) == plain_target;
     if plain(&file.source) == plain_target {
         return Some("is the source itself".into());
     }
@@ -54,12 +87,9 @@ fn objection(target: &Path, file: &File, config: &Config) -> Option<String> {
     if is_the_agents_own(&plain_target, &runtime_dir) {
         return Some(format!("is the agent's own; use a name in {}", runtime_dir.join("files").display()));
     }
-    config.sections.iter().find_map(|(subject, section)| match section {
-        Section::File(other) if other.targets.iter().any(|other| is_it(&other)) => {
-            Some(format!("is a target of [file.{}] too", subject.name()))
-        }
-        _ => None,
-    })
+    let (name, _) =
+        config.all::<File>().find(|(_, other)| other.targets.iter().any(|other| is_it(&other)))?;
+    Some(format!("is a target of [file.{name}] too"))
 }
 
 pub fn is_the_agents_own(path: &Path, runtime_dir: &Path) -> bool {

@@ -2,14 +2,19 @@
 
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use glob::Pattern;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_inline_default::serde_inline_default;
 
-use crate::config::table::{Origin, Table, Value};
-use crate::config::value::FromValue;
-use crate::config::{Config, Error};
+use crate::config::{BadKey, FilePath, Period, bad_key, require};
 use crate::duration::SECOND;
+use crate::remote;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// Each match has a probe of its own.
 pub const MOST_MATCHES: usize = 64;
@@ -37,7 +42,8 @@ impl Probing {
         Self { write: true, every: SECOND.saturating_mul(10), timeout: SECOND.saturating_mul(5) };
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
 pub enum Device {
     Label(String),
     /// In lower case.
@@ -45,15 +51,16 @@ pub enum Device {
     Path(PathBuf),
 }
 
-impl FromValue for Device {
-    fn from_value(value: &Value, _: &Origin) -> Result<Self, String> {
-        let text = value.text()?;
+impl TryFrom<String> for Device {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
         // blkid prints the value in quotes.
         match text.split_once('=').map(|(tag, name)| (tag, name.trim_matches('"'))) {
-            _ if text.starts_with('/') => Ok(Self::Path(text.into())),
+            _ if text.starts_with('/') => Ok(Self::Path(text.as_str().into())),
             Some(("LABEL", label)) if !label.is_empty() => Ok(Self::Label(label.into())),
             Some(("UUID", uuid)) if !uuid.is_empty() => Ok(Self::Uuid(uuid.to_lowercase())),
-            _ => Err(format!("{text:?} is none of LABEL=NAME, UUID=ID and a path under /dev")),
+            _ => anyhow::bail!("{text:?} is none of LABEL=NAME, UUID=ID and a path under /dev"),
         }
     }
 }
@@ -72,36 +79,88 @@ pub fn is_glob(path: &Path) -> bool {
     path.to_string_lossy().contains(['*', '?', '['])
 }
 
-pub fn parse(table: &Table, _: &Config) -> Result<Mount, Error> {
-    table.allow(&["path", "count", "device", "dedicated", "probe", "probe_every", "probe_timeout"])?;
-    let mount = Mount {
-        path: table.required("path")?,
-        count: table.optional::<u32>("count")?.map(|count| count as usize),
-        device: table.optional("device")?,
-        dedicated: table.or("dedicated", true)?,
-        probing: Probing {
-            write: table.or("probe", true)?,
-            every: table.period("probe_every", Probing::DEFAULT.every)?,
-            timeout: table.period("probe_timeout", Probing::DEFAULT.timeout)?,
-        },
-    };
-    for name in mount.path.iter().map(|name| name.to_string_lossy()) {
-        if name.contains("**") {
-            return Err(table.error("path", "a glob cannot hold `**`; give one `*` for each level"));
+/// Watches a volume: that it is there, that it is the right one, and that it takes writes.
+#[serde_inline_default]
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// The mount point. It may be a glob, and then the worst match decides.
+    path: FilePath,
+    /// How many matches of a glob there must be, up to 64.
+    count: Option<u32>,
+    /// The disk that must be mounted: `"LABEL=NAME"`, `"UUID=ID"`, or a path under `/dev`.
+    device: Option<Device>,
+    /// With `false`, the path is a plain directory, and the filesystem that holds it is watched.
+    #[serde_inline_default(true)]
+    dedicated: bool,
+    /// Writes a small file that has no name, to prove that the volume takes writes.
+    #[serde_inline_default(Probing::DEFAULT.write)]
+    probe: bool,
+    /// The time between probes.
+    #[serde_inline_default(Period(Probing::DEFAULT.every))]
+    probe_every: Period,
+    /// A probe that takes longer than this makes the volume Hung.
+    #[serde_inline_default(Period(Probing::DEFAULT.timeout))]
+    probe_timeout: Period,
+}
+
+impl Kind for Mount {
+    const NAME: &'static str = "mount";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
+        let Keys { path: FilePath(path), device, dedicated, .. } = keys;
+        for name in path.iter().map(|name| name.to_string_lossy()) {
+            require(!name.contains("**"), "path", "a glob cannot hold `**`; give one `*` for each level")?;
+            Pattern::new(&name)
+                .map_err(|error| bad_key("path", format_args!("is no glob: {}", error.msg)))?;
         }
-        Pattern::new(&name)
-            .map_err(|error| table.error("path", format_args!("is no glob: {}", error.msg)))?;
+        let count = keys.count.map(|count| count as usize);
+        if let Some(count) = count.filter(|&count| count != 1) {
+            require(
+                (1..=MOST_MATCHES).contains(&count),
+                "count",
+                format_args!("must be from 1 to {MOST_MATCHES}"),
+            )?;
+            require(is_glob(&path), "count", "needs a glob in `path`")?;
+            let is_one_volume = dedicated && matches!(device, Some(Device::Uuid(_)));
+            require(
+                !is_one_volume,
+                "device",
+                "a UUID names one volume; give each volume a section of its own",
+            )?;
+        }
+        let probing = Probing { write: keys.probe, every: keys.probe_every.0, timeout: keys.probe_timeout.0 };
+        Ok(Self { path, count, device, dedicated, probing })
     }
-    match mount.count.unwrap_or(1) {
-        1 => Ok(mount),
-        count if count == 0 || count > MOST_MATCHES => {
-            Err(table.error("count", format_args!("must be from 1 to {MOST_MATCHES}")))
-        }
-        _ if !is_glob(&mount.path) => Err(table.error("count", "needs a glob in `path`")),
-        _ if mount.dedicated && matches!(mount.device, Some(Device::Uuid(_))) => {
-            Err(table.error("device", "a UUID names one volume; give each volume a section of its own"))
-        }
-        _ => Ok(mount),
+}
+
+impl Section for Mount {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::MountWatcher::new(self.clone(), context))
+    }
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        Ok(Vec::new())
+    }
+}
+
+/// The disks that none of these sections covers.
+#[derive(Debug, PartialEq)]
+pub struct HostMounts(Vec<Mount>);
+
+impl HostMounts {
+    pub fn of(config: &Config) -> Self {
+        Self(config.all::<Mount>().map(|(_, mount)| mount.clone()).collect())
+    }
+}
+
+impl Section for HostMounts {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::HostWatcher::new(self.0.clone(), context))
+    }
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        Ok(Vec::new())
     }
 }
 

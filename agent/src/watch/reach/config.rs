@@ -1,15 +1,21 @@
 //! `[reach.NAME]`
 
+use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_inline_default::serde_inline_default;
 use url::Url;
 
-use crate::config::table::Table;
-use crate::config::{Config, Error, Tls};
+use crate::config::{AnyUrl, BadKey, FilePath, Period, SecretFile, Tls, require};
 use crate::duration::{SECOND, human};
+use crate::remote;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// Two attempts, with every step of each taking this long, still end before a check counts as stuck.
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reach {
@@ -21,20 +27,49 @@ pub struct Reach {
     pub timeout: Duration,
 }
 
-pub fn parse(table: &Table, _: &Config) -> Result<Reach, Error> {
-    table.allow(&["url", "ca", "cert", "key", "every", "timeout"])?;
-    let url: Url = table.required("url")?;
-    if !["http", "https", "tcp"].contains(&url.scheme()) || url.host().is_none() {
-        return Err(table.error("url", "must begin with https://, http:// or tcp://, and name a host"));
+/// Says which step of reaching an endpoint fails.
+#[serde_inline_default]
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// An `https://`, `http://` or `tcp://HOST:PORT` address.
+    url: AnyUrl,
+    /// The CA certificates to trust. The default is the system's.
+    ca: Option<FilePath>,
+    /// A client certificate.
+    cert: Option<FilePath>,
+    /// The key of `cert`, unless that file holds it too.
+    key: Option<SecretFile>,
+    /// The time between attempts.
+    #[serde_inline_default(Period(10 * SECOND))]
+    every: Period,
+    /// The time limit of each step, 15s at most.
+    #[serde_inline_default(Period(5 * SECOND))]
+    timeout: Period,
+}
+
+impl Kind for Reach {
+    const NAME: &'static str = "reach";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
+        let Keys { url: AnyUrl(url), every: Period(every), timeout: Period(timeout), .. } = keys;
+        let is_known = ["http", "https", "tcp"].contains(&url.scheme()) && url.host().is_some();
+        require(is_known, "url", "must begin with https://, http:// or tcp://, and name a host")?;
+        let has_port = url.port_or_known_default().is_some_and(|port| port != 0);
+        require(has_port, "url", "needs a port, as in \"tcp://192.0.2.4:2380\"")?;
+        require(timeout <= MAX_TIMEOUT, "timeout", format_args!("must be at most {}", human(MAX_TIMEOUT)))?;
+        Ok(Self { url, tls: Tls::new(keys.ca, keys.cert, keys.key)?, every, timeout })
     }
-    if url.port_or_known_default().is_none_or(|port| port == 0) {
-        return Err(table.error("url", "needs a port, as in \"tcp://192.0.2.4:2380\""));
+}
+
+impl Section for Reach {
+    fn start(&self, _: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::ReachWatcher::new(self.clone()))
     }
-    let timeout = table.period("timeout", 5 * SECOND)?;
-    if timeout > LONGEST_TIMEOUT {
-        return Err(table.error("timeout", format_args!("must be at most {}", human(LONGEST_TIMEOUT))));
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        remote::tls::load(&self.tls).map(|_| Vec::new())
     }
-    Ok(Reach { url, tls: Tls::parse(table)?, every: table.period("every", 10 * SECOND)?, timeout })
 }
 
 #[cfg(test)]

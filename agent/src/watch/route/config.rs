@@ -1,16 +1,21 @@
 //! `[route.NAME]`
 
 use std::net::IpAddr;
+use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::config::table::Table;
-use crate::config::{Config, Error};
+use crate::config::{BadKey, Prefix, require};
 use crate::duration::SECOND;
+use crate::remote;
+use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// Each address costs two lookups whenever the tables change.
-const MOST_ADDRESSES: usize = 1000;
+const MAX_ADDRESSES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
@@ -26,43 +31,87 @@ pub struct Route {
     pub within_grace: Duration,
 }
 
-pub fn parse(table: &Table, _: &Config) -> Result<Route, Error> {
-    table.allow(&["to", "via", "dev", "within", "grace"])?;
-    let to: Vec<IpAddr> = table.or("to", Vec::new())?;
-    let route = Route {
-        to: to.iter().map(IpAddr::to_canonical).collect(),
-        via: table.or("via", Vec::new())?,
-        dev: table.or("dev", Vec::new())?,
-        to_grace: table.or("grace", 5 * SECOND)?,
-        within: table.or("within", Vec::new())?,
-        within_grace: table.or("grace", 30 * SECOND)?,
-    };
-    if to.is_empty() && route.within.is_empty() {
-        return Err(table.error("to", "is missing; give `to`, `within` or both"));
+/// Watches the kernel's routes. It needs `to`, `within` or both.
+#[derive(Deserialize, JsonSchema)]
+pub struct Keys {
+    /// Addresses that need a usable route, up to 1,000.
+    #[serde(default)]
+    to: Vec<IpAddr>,
+    /// The gateways that the routes to `to` may use.
+    #[serde(default)]
+    via: Vec<IpAddr>,
+    /// The links that the routes to `to` may use.
+    #[serde(default)]
+    dev: Vec<String>,
+    /// Prefixes whose routes need a next hop that answers.
+    #[serde(default)]
+    within: Vec<Prefix>,
+    /// How long a fault must last. The default is `"5s"` for `to`, and `"30s"` for `within`.
+    grace: Option<Duration>,
+}
+
+impl Kind for Route {
+    const NAME: &'static str = "route";
+    type Keys = Keys;
+
+    fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
+        let Keys { to, via, dev, within, grace } = keys;
+        let to: Vec<_> = to.iter().map(IpAddr::to_canonical).collect();
+        if to.is_empty() {
+            require(!within.is_empty(), "to", "is missing; give `to`, `within` or both")?;
+            require(via.is_empty(), "via", "needs `to` beside it")?;
+            require(dev.is_empty(), "dev", "needs `to` beside it")?;
+        }
+        require(
+            to.len() <= MAX_ADDRESSES,
+            "to",
+            format_args!("has more than the limit of {MAX_ADDRESSES} addresses"),
+        )?;
+        let are_hosts = !to.iter().any(IpAddr::is_unspecified);
+        require(are_hosts, "to", "takes hosts; for the default route, name a host that lies behind it")?;
+        let (to_grace, within_grace) = (grace.unwrap_or(5 * SECOND), grace.unwrap_or(30 * SECOND));
+        Ok(Self {
+            to,
+            via,
+            dev,
+            to_grace,
+            within: within.iter().map(|prefix| prefix.0).collect(),
+            within_grace,
+        })
     }
-    if to.is_empty() && !(route.via.is_empty() && route.dev.is_empty()) {
-        return Err(table.error(if route.via.is_empty() { "dev" } else { "via" }, "needs `to` beside it"));
+}
+
+impl Section for Route {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::RouteWatcher::new(self.clone(), context))
     }
-    if to.len() > MOST_ADDRESSES {
-        return Err(table.error("to", format_args!("has more than the limit of {MOST_ADDRESSES} addresses")));
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        Ok(Vec::new())
     }
-    if route.to.iter().any(IpAddr::is_unspecified) {
-        return Err(table.error("to", "takes hosts; for the default route, name a host that lies behind it"));
+}
+
+/// The host's own routes.
+#[derive(Debug, PartialEq)]
+pub struct KernelRoutes;
+
+impl Section for KernelRoutes {
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::RouteWatcher::of_host(context))
     }
-    Ok(route)
+
+    fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        Ok(Vec::new())
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Section;
 
     fn read(keys: &str) -> Result<Route, String> {
         let config = Config::parse("/c.toml".as_ref(), &format!("[route.r]\n{keys}"));
-        match config.map_err(|error| error.to_string())?.section("route", "r") {
-            Some(Section::Route(route)) => Ok(route.clone()),
-            other => panic!("{other:?}"),
-        }
+        Ok(config.map_err(|error| error.to_string())?.get::<Route>("r").unwrap().clone())
     }
 
     #[test]
@@ -79,7 +128,7 @@ mod tests {
             ("to = []", "give `to`, `within` or both"),
             ("within = '10.0.0.0/8'\ndev = 'eth0'", "`route.r.dev`: needs `to`"),
             ("to = '0.0.0.0'", "for the default route"),
-            ("to = '10.0.0.0/8'", "is not an IP address"),
+            ("to = '10.0.0.0/8'", "is not a valid IP address"),
         ] {
             assert!(read(keys).unwrap_err().contains(complaint), "{keys}");
         }

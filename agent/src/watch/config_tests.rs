@@ -1,6 +1,8 @@
 use std::fs;
+use std::path::Path;
 
-use super::*;
+use super::Config;
+use crate::config::{Error, Subject};
 use crate::token::config::{Format, Issuer};
 
 const AZURE: &str = "[token.a]\nissuer = 'azure'\nresource = 'r'\n";
@@ -70,6 +72,11 @@ fn a_mistake_is_named_by_file_and_line() {
         (token("client_id = 'a'\nobject_id = 'b'"), "give only one"),
         (token("formats = ['clouds.yaml']"), "only a Keystone token"),
         (token("imds_url = 'http://u:p@127.0.0.1'"), "must not hold a user name"),
+        (token("max_state = 'ok'"), ":4: `token.a.max_state`: must be \"warn\" or \"fail\""),
+        (token("max_stat = 'warn'"), "the nearest valid key is `max_state`"),
+        ("[token.a]\nissuer = 'aws'".into(), ":2: `token.a.issuer`: must be \"azure\" or \"keystone\""),
+        ("\n[identity_endpoint]".into(), ":2: `identity_endpoint.secret_file`: is missing"),
+        ("metrics = 1".into(), ":1: `metrics`: must be a table"),
         (token("state_dir = '/x'"), "`state_dir` belongs at the top of the file"),
         (format!("a = {}", "[".repeat(100_000)), ":1: it nests deeper than the limit of 80"),
         (format!("{}b = 1", "a.".repeat(100_000)), ":1: it nests deeper than the limit of 80"),

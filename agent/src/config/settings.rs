@@ -1,0 +1,101 @@
+//! The keys and tables that belong to no section.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_inline_default::serde_inline_default;
+
+use super::{Command, FilePath, Hook, NewFile, Period, SecretFile};
+use crate::duration::SECOND;
+
+/// These keys come before the first section.
+#[serde_inline_default]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct Settings {
+    /// Where tokens are published. It must be on tmpfs, and belong to root or to the agent's user. A change
+    /// needs a restart.
+    #[serde_inline_default("/run/hostkeel".into())]
+    #[serde(deserialize_with = "FilePath::plain")]
+    #[schemars(with = "FilePath")]
+    pub runtime_dir: PathBuf,
+    /// What the agent remembers across a reboot. It holds no secrets. A change needs a restart.
+    #[serde_inline_default("/var/lib/hostkeel".into())]
+    #[serde(deserialize_with = "FilePath::plain")]
+    #[schemars(with = "FilePath")]
+    pub state_dir: PathBuf,
+    /// Allows secrets to be written to a disk.
+    #[serde(default)]
+    pub allow_disk: bool,
+    /// Also watches the host's own disks and routes, beside the sections.
+    #[serde_inline_default(true)]
+    pub watch_host: bool,
+    /// For this long after the start, a mount, file or program that has not been seen since the boot is
+    /// Pending, and not a failure.
+    #[serde(default)]
+    pub startup_grace: Duration,
+    /// Runs when a condition changes. It gets `HOSTKEEL_SUBJECT`, `HOSTKEEL_STATE`, `HOSTKEEL_REASON` and
+    /// `HOSTKEEL_MESSAGE`.
+    on_condition: Option<Command>,
+    /// After this long, a command is ended together with all that it started.
+    #[serde_inline_default(Period(30 * SECOND))]
+    hook_timeout: Period,
+    pub identity_endpoint: Option<IdentityEndpoint>,
+    #[serde(default)]
+    pub metrics: Metrics,
+    /// The config file and its drop-ins, as far as they exist.
+    #[serde(skip)]
+    pub config_files: Vec<PathBuf>,
+    /// Every [`SecretFile`] that the config names.
+    #[serde(skip)]
+    pub secret_files: Vec<PathBuf>,
+}
+
+impl Settings {
+    /// An empty list means no hook, so that a drop-in can take one away.
+    pub fn hook(&self, command: Option<Command>) -> Option<Hook> {
+        let Command(words) = command?;
+        let (program, arguments) = words.split_first()?;
+        Some(Hook { program: program.clone(), arguments: arguments.to_vec(), timeout: self.hook_timeout.0 })
+    }
+
+    pub fn on_condition(&self) -> Option<Hook> {
+        self.hook(self.on_condition.clone())
+    }
+}
+
+/// Serves the Azure tokens to SDKs, as `IDENTITY_ENDPOINT=http://127.0.0.1:8169/token`.
+#[serde_inline_default]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct IdentityEndpoint {
+    /// A loopback address and a port.
+    #[serde_inline_default(Loopback((Ipv4Addr::LOCALHOST, 8169).into()))]
+    pub listen: Loopback,
+    /// A file that holds the clients' `IDENTITY_HEADER`.
+    pub secret_file: SecretFile,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "SocketAddr")]
+pub struct Loopback(pub SocketAddr);
+
+impl TryFrom<SocketAddr> for Loopback {
+    type Error = anyhow::Error;
+
+    fn try_from(address: SocketAddr) -> anyhow::Result<Self> {
+        ensure!(address.ip().is_loopback(), "must be a loopback address, since tokens travel unencrypted");
+        Ok(Self(address))
+    }
+}
+
+/// Offers metrics to Prometheus.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+pub struct Metrics {
+    /// A file for node_exporter's textfile collector.
+    pub textfile: Option<NewFile>,
+    /// An address and a port that serves `/metrics`, such as `"127.0.0.1:9169"`.
+    pub listen: Option<SocketAddr>,
+}

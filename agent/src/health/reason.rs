@@ -1,0 +1,281 @@
+//! Every reason, with its state, meaning and remedy. The journal catalog, `hostkeel explain` and the reference
+//! are made from this table.
+
+use std::fmt::{self, Debug, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::State;
+
+pub struct Description {
+    pub state: State,
+    /// The kinds of subject that can have the reason.
+    pub kinds: &'static str,
+    /// Follows the subject's name.
+    pub title: &'static str,
+    pub meaning: &'static str,
+    pub remedy: &'static str,
+}
+
+macro_rules! reasons {
+    ($($name:ident: $state:ident, $kinds:literal, $title:literal, $meaning:literal, $remedy:literal;)*) => {
+        /// The names are part of the outside contract. Of two reasons, the smaller is the worse.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum Reason { $($name),* }
+
+        impl Reason {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn description(self) -> &'static Description {
+                match self {
+                    $(Self::$name => &Description {
+                        state: State::$state, kinds: $kinds, title: $title, meaning: $meaning, remedy: $remedy,
+                    }),*
+                }
+            }
+        }
+    };
+}
+
+// Worst first: where a subject has several faults, the one that stands highest here is its reason.
+// Each entry is NAME: state, kinds, title, meaning, remedy.
+reasons! {
+    SourceMissing: Fail, "file, cert", "has lost its source",
+        "A file that the section reads is absent, unreadable, empty, too large or broken. For a [file], the last good copy stays in place.",
+        "Restore the file, or correct its path in the config.";
+    Rejected: Fail, "token", "was refused by its issuer",
+        "There is no live token, and the issuer refuses the identity or the credentials.",
+        "On Azure, assign the identity to the VM, or name it with `client_id`. Otherwise, correct the credentials.";
+    Expired: Fail, "token", "has expired",
+        "The token has expired or was revoked, and the issuer gives no new one. Its readers are refused.",
+        "Fix what the message names. The agent keeps trying.";
+    Missing: Fail, "token", "has no token",
+        "No token could be fetched so far.",
+        "Fix what the message names. The agent keeps trying.";
+    PublishFailed: Fail, "token, file", "could not be published",
+        "A file could not be written, did not read back as written, or must not be written. Readers may see an old one. To `check`, a target is not as it should be.",
+        "Free space in `runtime_dir`, or correct the path that the message names.";
+    CertExpired: Fail, "cert, file, etcd, reach", "has an expired certificate",
+        "A certificate has expired, and there is no replacement for it. A [file] still publishes it.",
+        "Renew the certificate, and restart the programs that use it.";
+    DeviceGone: Fail, "mount", "has lost its disk",
+        "The kernel does not see the disk, whatever the cloud says about its attachment.",
+        "Attach the disk. Then unmount the volume, and mount it again.";
+    NotMounted: Fail, "mount", "is not mounted",
+        "Nothing is mounted at the path, a glob has too few matches, or another mount hides the volume. What is written there goes to another disk.",
+        "Mount the volume, or unmount what hides it.";
+    OnRootDisk: Fail, "mount", "is on the root disk",
+        "The path should have a volume of its own. Data there is lost with this VM.",
+        "Mount the volume, or set `dedicated = false`.";
+    WrongDevice: Fail, "mount", "has the wrong disk",
+        "Another disk than `device` is mounted at the path, or the mount hides a disk beneath it.",
+        "Stop what uses the path, and unmount the wrong disk.";
+    Hung: Fail, "mount", "does not answer",
+        "A small write has not returned within `probe_timeout`.",
+        "Look for a stalled disk or a frozen filesystem in `journalctl -k`.";
+    ReadOnly: Fail, "mount", "refuses writes",
+        "The filesystem is read-only, often after an error. On some kernels `mount` still says rw.",
+        "Read `journalctl -k`, then unmount the volume and run fsck.";
+    IoError: Fail, "mount", "gives I/O errors",
+        "A small write failed. The filesystem has shut down, or its disk is failing.",
+        "Read `journalctl -k`, then unmount the volume and run fsck.";
+    Full: Fail, "mount", "is full",
+        "A write finds no room, no inode is free, or less than 1% and 1 MiB is free.",
+        "Delete files, or grow the disk.";
+    DnsFailed: Fail, "reach", "does not resolve",
+        "The endpoint's name could not be turned into an address in time.",
+        "Check its DNS record, `/etc/resolv.conf` and `/etc/hosts`.";
+    NoRoute: Fail, "route, reach", "has no route",
+        "The kernel has no usable route to an address that this host must reach.",
+        "See `ip route get` and `ip neigh`, and restore the route.";
+    Blackholed: Fail, "route", "is blackholed",
+        "The kernel's lookup ends at a `blackhole`, `unreachable` or `prohibit` route or rule.",
+        "Find it in `ip route show table all` or `ip rule`, and delete it.";
+    WrongRoute: Fail, "route", "takes the wrong route",
+        "Packets leave by another gateway or link than `via` and `dev` allow. The default route may have taken over.",
+        "Restore the route, or correct the config.";
+    LinkDown: Fail, "route", "is routed over a dead link",
+        "The route exists, but its link has no carrier.",
+        "See `ip link`.";
+    DeadGateway: Fail, "route", "has a next hop that does not answer",
+        "The route exists, but its gateway does not answer ARP or neighbour discovery.",
+        "Bring the gateway back, or delete the routes through it.";
+    TableDetached: Fail, "cloud_routes", "is attached to no subnet",
+        "The route table holds pod routes, but no subnet uses it, so the routes have no effect.",
+        "Attach the route table to the nodes' subnet.";
+    StaleRoute: Fail, "cloud_routes, route", "has a stale route",
+        "A route leads to a VM that is gone, or to a node that no longer has that prefix. It blocks a new node's route for the same prefix.",
+        "Run `hostkeel routes prune NAME` to see which cloud routes it would delete.";
+    RouteMissing: Fail, "cloud_routes, route", "lacks a node's route",
+        "A Node has a pod prefix, and no route leads to it. Its pods cannot be reached.",
+        "Read the log of the cloud controller manager, or of the network plugin.";
+    Refused: Fail, "reach", "refuses connections",
+        "The port is closed, a firewall rejects this host, or the proxy gives no tunnel.",
+        "Check that the server listens on that address.";
+    TimedOut: Fail, "reach", "does not answer",
+        "The connection, the handshake or the reply did not come in time. The message says which.",
+        "Check firewalls, security groups, and the endpoint's allowed address ranges. They see this host's address after NAT.";
+    TlsFailed: Fail, "reach", "fails the TLS handshake",
+        "The endpoint answers, but its certificate is not trusted or has the wrong name, or the handshake broke off.",
+        "Check `ca`, and the names in the server's certificate.";
+    BadStatus: Fail, "reach", "answers with an error",
+        "The endpoint gives no HTTP reply, or a status other than 2xx, 3xx, 401 and 403.",
+        "Read the server's log.";
+    Unhealthy: Fail, "etcd", "is unhealthy",
+        "The local etcd member does not answer, or cannot serve a read.",
+        "Read etcd's log, and check its disk and the other members.";
+    Denied: Fail, "backup", "cannot be listed",
+        "The store refuses the listing, even with a new token. Uploads probably fail too.",
+        "Give the identity the right to read the store.";
+    NoBackups: Fail, "backup", "has no backups",
+        "The store holds no finished backup that matches and is not empty.",
+        "Check `url` and `match`, then read the log of the program that takes the backups.";
+    Corrupt: Fail, "backup", "cannot be restored",
+        "The newest backup is cut short, is damaged, or is not an etcd snapshot.",
+        "Take a new backup, and find out what damaged this one. The message names the newest good backup, if there is one.";
+    WrongCluster: Fail, "etcd, backup", "holds another cluster's data",
+        "The data is not that of the pinned or first-seen cluster. A wrong volume or backup may be in use.",
+        "Check the volume and the backup store. If the change is meant, run `hostkeel accept etcd:NAME`.";
+    UnknownEncryptionKey: Fail, "etcd, backup", "holds data under an unknown key",
+        "Stored objects name a key that the API server's encryption config lacks for them, so it cannot read them.",
+        "Put the key back into the encryption config.";
+    WrongEncryptionKey: Fail, "etcd, backup", "holds data that its key does not open",
+        "A key in the encryption config has the right name, but it is not the key that wrote the stored objects.",
+        "Put the original key back. Compare the file with those of the other control-plane nodes.";
+    Alarm: Fail, "etcd", "has raised an alarm",
+        "etcd is out of space or has found corruption, and refuses writes.",
+        "Remove the cause, then run `etcdctl alarm disarm`.";
+    Stale: Fail, "backup", "is too old",
+        "The newest backup is older than `max_age`.",
+        "Read the log of the program that takes the backups. Its token may have expired.";
+    NotRunning: Fail, "consumer", "is not running",
+        "No process matches `process`.",
+        "Start the program, or correct `process`.";
+    RestartFailed: Fail, "consumer", "could not be restarted",
+        "The agent tried to restart the program, and no new process took its place in time.",
+        "Read the program's log, and restart it by hand.";
+    TokenExpired: Fail, "consumer", "holds an expired token",
+        "The program logged in once, and that token has run out.",
+        "Restart the program, on one host at a time.";
+    RepairFailed: Fail, "object", "could not be repaired",
+        "The agent could not create or correct the object, or something keeps undoing its repair.",
+        "Give the agent the right that the message names, or stop what changes the object.";
+    ObjectMissing: Fail, "object", "is missing",
+        "A Secret or ConfigMap that must exist is not there.",
+        "Create it again, or set `repair = true`.";
+    ObjectWrong: Fail, "object", "is not as it should be",
+        "A Secret or ConfigMap lacks a label or a key, or a key differs from its file.",
+        "Correct the objects that the message names, or set `repair = true`.";
+    MultiAttach: Fail, "attachments", "has a volume on two nodes",
+        "A ReadWriteOnce volume has been attached to more than one node for longer than `grace`.",
+        "Find the node whose pod uses the volume, and delete the other VolumeAttachments.";
+    AttachmentStale: Fail, "attachments", "has a volume on a node that is gone",
+        "A VolumeAttachment names a Node that does not exist.",
+        "Make sure that the VM is gone, and delete the VolumeAttachment.";
+    AttachmentMismatch: Fail, "attachments", "has a volume that is not really attached",
+        "A VolumeAttachment says attached, but the Node's status or the disks of this host say otherwise.",
+        "Delete the VolumeAttachment, so that the volume is attached again.";
+    AttachFailing: Fail, "attachments", "cannot attach or detach a volume",
+        "A VolumeAttachment has had an error for longer than `grace`.",
+        "Read the error, and the log of the CSI driver's controller.";
+
+    CheckFailed: Unknown, "any", "could not be checked",
+        "The check itself failed, so the subject may be healthy or not.",
+        "Fix what the message names. The agent keeps trying.";
+    Pending: Unknown, "any", "is not judged yet",
+        "The first check has not ended, a fault is within its `grace`, or something is still absent within `startup_grace`.",
+        "Wait. `hostkeel wait SUBJECT` returns once it is healthy.";
+
+    ReloadRefused: Warn, "agent", "refused its new config",
+        "The config on disk is broken or missing, and is not in use.",
+        "Run `hostkeel validate`, correct the config, and run `systemctl reload hostkeel`.";
+    Paused: Warn, "agent", "is paused",
+        "Hooks and restarts are held back. Tokens are still refreshed, and checks still run.",
+        "Run `hostkeel resume` when the work is done.";
+    RefreshFailing: Warn, "token", "cannot be refreshed",
+        "The published token still works, but the agent cannot get the next one.",
+        "Fix the cause within the time that the message gives. The agent keeps trying.";
+    HookFailed: Warn, "token, agent", "has a hook that failed",
+        "`on_change` or `on_condition` failed, or ran out of time.",
+        "Read its output in `journalctl -u 'hostkeel-hook-*'`, and fix the hook.";
+    ServeFailed: Warn, "agent", "cannot serve",
+        "The identity endpoint or the metrics have no port, no secret, or no place for the textfile.",
+        "Fix what the message names. The agent keeps trying.";
+    PinnedFile: Warn, "token", "is mounted as a single file",
+        "A container mounts the token's file, and not its directory. It will never see a new token.",
+        "Mount the token's directory in that pod.";
+    ClockSkew: Warn, "token", "has an issuer whose clock differs",
+        "This host's clock is over a minute from the issuer's. The agent goes by the issuer's times, but other programs may not.",
+        "Fix time synchronisation.";
+    CredentialExpiring: Warn, "token", "has a credential that ends soon",
+        "Once the password, secret or certificate ends, there will be no new token.",
+        "Replace the credential.";
+    Insecure: Warn, "token", "is not well protected",
+        "The credentials turn certificate checks off, so another server could collect them.",
+        "Turn the checks on, and set `ca` if the CA is private.";
+    MemberDown: Warn, "etcd", "has a member that is down",
+        "The cluster works, but a member is down or missing. Losing one more may stop it.",
+        "Bring the member back. Do not restart this node until then.";
+    RolledBack: Warn, "etcd", "has gone back to older data",
+        "etcd's revision is lower than one that the agent has seen. An older snapshot was probably restored.",
+        "If that was meant, run `hostkeel accept etcd:NAME`.";
+    NearQuota: Warn, "etcd", "is near its size limit",
+        "The database has reached 80% of its quota. At the quota, etcd refuses writes.",
+        "Compact and defragment it, one member at a time, or raise `--quota-backend-bytes`.";
+    FsErrors: Warn, "mount", "has recorded errors",
+        "The filesystem still takes writes, but it has met errors since its last check.",
+        "Run fsck. On btrfs, scrub and then run `btrfs device stats -z`.";
+    SlowDisk: Warn, "mount, etcd", "has a slow disk",
+        "Writes have been slow to reach the disk for some time. etcd may lose its leader.",
+        "Look for other users of the disk, and at its limits in the cloud.";
+    LowSpace: Warn, "mount", "is nearly full",
+        "Less than a tenth of the filesystem's space or inodes is free.",
+        "Delete files, or grow the disk.";
+    RouteLost: Warn, "route", "has lost a route",
+        "A default route that the agent has seen is gone, or every route through a gateway inside `within` is.",
+        "Read the network manager's log, or restart the network plugin. If it is meant, restart hostkeel.";
+    ConflictingRoutes: Warn, "cloud_routes", "has conflicting routes",
+        "Cloud routes contradict each other, though their next hops exist.",
+        "Compare them with the Nodes' `spec.podCIDRs`, and delete the old one.";
+    CertNotLoaded: Warn, "cert", "has a renewed certificate that is not in use",
+        "A program started before the certificate in its kubeconfig was renewed, and still holds the old one.",
+        "Restart the program that the message names.";
+    CertExpiring: Warn, "cert, file, etcd, reach", "has a certificate that ends soon",
+        "The certificate is still valid, but not for long.",
+        "Renew it.";
+    RestartBlocked: Warn, "consumer", "may not be restarted now",
+        "The program needs a restart, but a safety check holds it back.",
+        "Fix what the message names, or restart the program by hand when that is safe.";
+    TokenExpiring: Warn, "consumer", "holds a token that ends soon",
+        "The program logged in once, and needs a restart before that token runs out.",
+        "Restart it, or set `signal` so that the agent does.";
+    OwnerInvalid: Warn, "object", "has an owner in another namespace",
+        "Kubernetes does not allow such an owner, and the garbage collector will delete the object.",
+        "Remove the owner reference, and fix the program that sets it.";
+
+    Ok: Ok, "any", "is healthy",
+        "The last check found nothing wrong.",
+        "Nothing needs doing.";
+}
+
+impl Reason {
+    pub fn state(self) -> State {
+        self.description().state
+    }
+}
+
+impl Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        Debug::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worse_state_always_stands_higher() {
+        assert!(Reason::ALL.is_sorted_by_key(|reason| std::cmp::Reverse(reason.state())));
+    }
+}
