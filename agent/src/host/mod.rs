@@ -7,6 +7,7 @@ pub mod http_server;
 pub mod netlink;
 pub mod process;
 pub mod rest;
+pub mod settle;
 pub mod store;
 
 use std::os::fd::OwnedFd;

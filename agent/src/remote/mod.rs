@@ -4,6 +4,8 @@ pub mod azure;
 mod error;
 pub mod etcd;
 pub mod http;
+#[allow(dead_code)]
+pub mod kubeconfig;
 pub mod objects;
 pub mod openstack;
 pub mod tls;

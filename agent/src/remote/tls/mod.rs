@@ -1,0 +1,124 @@
+//! One rustls configuration for every client.
+
+mod certificate;
+mod errors;
+mod pem;
+mod verifier;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use certificate::Certificate;
+#[allow(unused_imports)]
+pub use errors::{describe, find_error};
+pub use pem::Pem;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use url::{Host, Url};
+use verifier::{Trust, Verifier};
+
+use super::Error;
+use crate::config::Tls;
+use crate::host::{lock, settle};
+
+/// Whom to trust and which certificate to show, from a section's keys or from a kubeconfig.
+#[derive(Clone, Default)]
+pub struct Identity {
+    /// Without it, the system's CAs are trusted.
+    pub ca: Option<Pem>,
+    pub cert: Option<Pem>,
+    /// Without it, `cert` holds the key too.
+    pub key: Option<Pem>,
+    pub insecure: bool,
+    /// The name to expect in the server's certificate, in place of the URL's host.
+    pub server_name: Option<ServerName<'static>>,
+}
+
+/// An identity whose files have been read.
+pub struct Loaded {
+    pub config: ClientConfig,
+    verifier: Arc<Verifier>,
+}
+
+pub async fn client_config(tls: &Tls) -> Result<ClientConfig, Error> {
+    Ok(Identity::from(tls).load().await?.config)
+}
+
+/// Reads the files of `tls`, and so blocks.
+pub fn load(tls: &Tls) -> Result<ClientConfig, Error> {
+    Ok(Identity::from(tls).read()?.config)
+}
+
+/// For `hostkeel validate`, where a token is sent to `url`: reads the files of `tls`, and gives warnings.
+pub fn validate(url: &Url, tls: &Tls) -> Result<Vec<String>, Error> {
+    load(tls)?;
+    let is_local = match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => true,
+    };
+    let warning = format!("the token would travel to {url} in the clear; use https://");
+    Ok(Vec::from_iter((url.scheme() == "http" && !is_local).then_some(warning)))
+}
+
+impl From<&Tls> for Identity {
+    fn from(tls: &Tls) -> Self {
+        let [ca, cert, key] = [&tls.ca, &tls.cert, &tls.key].map(|path| path.clone().map(Pem::File));
+        Self { ca, cert, key, insecure: tls.insecure, server_name: None }
+    }
+}
+
+impl Identity {
+    pub fn files(&self) -> Vec<PathBuf> {
+        [&self.ca, &self.cert, &self.key].into_iter().flatten().map(|pem| pem.path().to_owned()).collect()
+    }
+
+    /// Reads the files on another thread, and waits out a renewal that is under way.
+    pub async fn load(&self) -> Result<Loaded, Error> {
+        let (files, identity) = (self.files(), self.clone());
+        if files.is_empty() { self.read() } else { settle::read(files, move || identity.read()).await }
+    }
+
+    /// Reads the files, and so blocks.
+    pub fn read(&self) -> Result<Loaded, Error> {
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let trust = match &self.ca {
+            _ if self.insecure => Trust::Anyone,
+            None => Trust::System,
+            Some(ca) => {
+                let (certificates, mut roots) = (ca.chain()?, RootCertStore::empty());
+                roots.add_parsable_certificates(certificates.iter().cloned());
+                Trust::Private { roots, certificates }
+            }
+        };
+        let verifier = Arc::new(Verifier {
+            trust,
+            algorithms: provider.signature_verification_algorithms,
+            server_name: self.server_name.clone(),
+            received: Default::default(),
+        });
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Error::Failed(error.to_string()))?
+            .dangerous()
+            .with_custom_certificate_verifier(verifier.clone());
+        let Some(cert) = &self.cert else {
+            return Ok(Loaded { config: builder.with_no_client_auth(), verifier });
+        };
+        let (chain, key) = (cert.chain()?, self.key.as_ref().unwrap_or(cert));
+        let config = builder.with_client_auth_cert(chain, key.private_key()?).map_err(|error| {
+            Error::Failed(format!("{key} cannot be used with {cert}: {}", errors::in_words(&error)))
+        })?;
+        Ok(Loaded { config, verifier })
+    }
+}
+
+impl Loaded {
+    /// The certificate that a server last showed to a client with this config, trusted or not.
+    #[allow(dead_code)]
+    pub fn received(&self) -> Option<Certificate> {
+        lock(&self.verifier.received).clone()
+    }
+}
