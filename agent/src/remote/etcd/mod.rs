@@ -1,5 +1,6 @@
 //! etcd 3.4 and later, through its JSON gateway.
 
+pub mod encryption;
 mod lock;
 mod members;
 mod wire;
@@ -15,9 +16,13 @@ use url::Url;
 pub use wire::{Entry, Header, Range, Status};
 use wire::{Refusal, encode};
 
-use super::{Error, http, quote};
+use super::http::{self, Limit};
+use super::{Error, quote};
 use crate::config::Tls;
 use crate::watch::etcd::config::Etcd;
+
+/// The API server takes no object over 3 MB, which is 4 MB in base64.
+const VALUES: Limit = Limit::mib(5);
 
 /// Talks to one member, never through a proxy.
 pub struct Client {
@@ -47,20 +52,24 @@ impl Client {
 
     /// A linearizable read: it succeeds only if the member has caught up with a quorum.
     pub async fn get(&self, key: &str) -> Result<Range, Error> {
-        self.call("kv/range", json!({"key": encode(key)})).await
+        self.call_within(VALUES, "kv/range", json!({"key": encode(key)})).await
     }
 
     /// At most `limit` entries from `start` to just before `end`, from the member's own copy.
     pub async fn page(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Range, Error> {
         let request =
             json!({"key": encode(start), "range_end": encode(end), "limit": limit, "serializable": true});
-        self.call("kv/range", request).await
+        self.call_within(VALUES, "kv/range", request).await
     }
 
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T, Error> {
+        self.call_within(Limit::SMALL, path, body).await
+    }
+
+    async fn call_within<T: DeserializeOwned>(&self, limit: Limit, path: &str, body: Value) -> Result<T, Error> {
         let mut url = self.url.clone();
         url.set_path(&format!("/v3/{path}"));
-        let reply = self.http.send(self.http.request(Method::POST, url).json(&body)).await?;
+        let reply = self.http.fetch(self.http.request(Method::POST, url).json(&body), limit).await?;
         if reply.is_success() {
             return reply.json();
         }

@@ -1,7 +1,7 @@
 //! The gateway's JSON. It leaves out every field that is zero, and puts 64-bit numbers in quotes.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::Error as _;
+use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::remote::{Error, quote};
@@ -124,6 +124,21 @@ fn decode(text: &[u8]) -> Result<Vec<u8>, Error> {
 }
 
 fn number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    let value = serde_json::Value::deserialize(deserializer)?;
-    value.as_u64().or_else(|| value.as_str()?.parse().ok()).ok_or_else(|| D::Error::custom("not a number"))
+    struct Number;
+    impl Visitor<'_> for Number {
+        type Value = u64;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a number, with or without quotes")
+        }
+
+        fn visit_u64<E>(self, number: u64) -> Result<u64, E> {
+            Ok(number)
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<u64, E> {
+            text.parse().map_err(E::custom)
+        }
+    }
+    deserializer.deserialize_any(Number)
 }

@@ -41,6 +41,10 @@ impl Cluster {
         Ok(Self { id: format!("{:x}", reply.header.cluster_id), kube_system })
     }
 
+    pub fn uid(&self) -> Option<&str> {
+        if let Namespace::Uid(uid) = &self.kube_system { Some(uid) } else { None }
+    }
+
     /// Whether this is `earlier`, perhaps restored or filled since.
     pub fn continues(&self, earlier: &Self) -> bool {
         match (&earlier.kube_system, &self.kube_system) {

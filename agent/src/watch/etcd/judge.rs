@@ -1,9 +1,9 @@
 //! An etcd member's condition.
 
-use super::census::Tally;
 use super::cluster::Cluster;
 use crate::health::{Reason, Verdict};
 use crate::remote::Error;
+use crate::remote::etcd::encryption::Tally;
 use crate::token::CallError;
 
 /// What a member that serves reads has shown.
@@ -65,7 +65,10 @@ pub fn judge(name: &str, Seen { cluster, expected, alarms, tally }: &Seen) -> Ve
         );
     }
     let counted = match tally {
-        Some(Ok(tally)) if !tally.lacking.is_empty() => return lacking_keys(tally),
+        Some(Ok(tally)) if !tally.is_sound() => {
+            let message = tally.unknown_keys().or(tally.wrong_keys()).unwrap_or_default();
+            return Verdict::new(Reason::UnknownEncryptionKey, message, "Put that key back into the config");
+        }
         Some(Ok(tally)) => Ok(format!("; no key is missing for its {}", secrets(tally.secrets))),
         Some(Err(error)) => {
             Err(CallError::from(error.clone()).check_failed("Check encryption_config, and etcd's log"))
@@ -85,17 +88,6 @@ pub fn judge(name: &str, Seen { cluster, expected, alarms, tally }: &Seen) -> Ve
     }
 }
 
-fn lacking_keys(Tally { keys, lacking, .. }: &Tally) -> Verdict {
-    let needs: Vec<_> = lacking.iter().map(|(key, &count)| format!("{key} for {}", secrets(count))).collect();
-    let mut known: Vec<_> = keys.0.iter().take(8).map(String::as_str).collect();
-    known.extend((keys.0.len() > known.len()).then_some("…"));
-    Verdict::new(
-        Reason::UnknownEncryptionKey,
-        format!("the encryption config lacks {}; it has [{}]", needs.join(", and "), known.join(", ")),
-        "Put that key or provider back into the config; if it was never this cluster's, etcd holds another's data",
-    )
-}
-
 fn secrets(count: usize) -> String {
     format!("{count} secret{}", if count == 1 { "" } else { "s" })
 }
@@ -105,7 +97,7 @@ mod tests {
     use super::*;
     use crate::health::Reason::{Alarm, CheckFailed, UnknownEncryptionKey, WrongCluster};
     use crate::watch::etcd::cluster::tests::cluster;
-    use crate::watch::etcd::keys::Keys;
+    use crate::remote::etcd::encryption::Keys;
 
     #[test]
     fn the_first_listed_fault_wins_and_a_fault_beats_a_doubt() {
@@ -113,8 +105,9 @@ mod tests {
         let first = |uid| Expected::FirstSeen(cluster("1", uid));
         let forgotten = || Expected::Forgotten("damaged".into());
         let lacking = || {
-            let (keys, lacking) = (Keys(vec!["aescbc:new".into()]), [("aescbc:old".into(), 2)].into());
-            Some(Ok(Tally { keys, secrets: 3, lacking }))
+            let (keys, mut tally) = (Keys::parse("e".as_ref(), "resources: []").unwrap(), Tally::default());
+            tally.add(&keys, b"/registry/secrets/a", b"k8s:enc:aescbc:v1:old:");
+            Some(Ok(tally))
         };
         let unread = || Some(Err(Error::Failed("broken".into())));
         for (expected, has_alarm, tally, reason, words) in [
@@ -127,7 +120,7 @@ mod tests {
                 true,
                 lacking(),
                 UnknownEncryptionKey,
-                "aescbc:old for 2 secrets; it has [aescbc:new]",
+                "aescbc:old for 1 secret; it has [identity]",
             ),
             (forgotten(), true, unread(), Alarm, "NOSPACE"),
             (forgotten(), false, None, CheckFailed, "damaged"),

@@ -4,14 +4,13 @@ mod census;
 pub(crate) mod cluster;
 pub mod config;
 mod judge;
-mod keys;
 
 use std::rc::Rc;
 
 use census::Census;
 use cluster::{Cluster, KUBE_SYSTEM};
 use judge::{Expected, Seen, judge, unhealthy};
-use keys::Keys;
+use crate::remote::etcd::encryption::Keys;
 
 use super::{Context, Mode, Watcher};
 use crate::health::{Reporter, Verdict};
@@ -27,7 +26,7 @@ pub(super) struct EtcdWatcher {
     context: Rc<Context>,
     files: Subscription,
     first_seen: Option<Cluster>,
-    census: Option<Census>,
+    census: Census,
 }
 
 struct Member {
@@ -47,10 +46,38 @@ pub async fn accept(name: &str, config: &Etcd, store: &Store) -> Result<String, 
     Ok(cluster.to_string())
 }
 
+/// The cluster that a section stands for.
+#[allow(dead_code)]
+pub struct Owner {
+    /// Of `kube-system`, in lower case.
+    pub uid: String,
+    /// Where that comes from, as in "the pin of [etcd.main]".
+    pub basis: String,
+    /// Absent while the member is down, or holds another cluster's data.
+    pub revision: Option<u64>,
+}
+
+/// Goes by the pin, else by the first cluster seen, else by the member. `None` if none gives a UID.
+#[allow(dead_code)]
+pub async fn owner(name: &str, config: &Etcd, store: &Store) -> Option<Owner> {
+    let live = ask(config).await.ok();
+    let live_uid = live.as_ref().and_then(|member| member.cluster.uid());
+    let stored = store.load::<Cluster>(&file_name(name)).await.ok().flatten();
+    let fits_pin = |cluster: &&Cluster| config.cluster.as_ref().is_none_or(|pin| cluster.is(pin) == Some(true));
+    let candidates = [
+        (config.cluster.as_deref().filter(|pin| pin.contains('-')), "the pin of"),
+        (stored.iter().find(fits_pin).and_then(Cluster::uid), "the first cluster seen by"),
+        (live.iter().map(|member| &member.cluster).find(fits_pin).and_then(Cluster::uid), "the member of"),
+    ];
+    let (uid, basis) = candidates.into_iter().find_map(|(uid, basis)| Some((uid?, basis)))?;
+    let revision = live.as_ref().filter(|_| live_uid == Some(uid)).map(|member| member.header.revision);
+    Some(Owner { uid: uid.into(), basis: format!("{basis} [etcd.{name}]"), revision })
+}
+
 /// Reads the files that the section names, and so blocks.
 pub fn validate(config: &Etcd) -> Result<(), remote::Error> {
     tls::load(&config.tls)?;
-    config.encryption_config.as_deref().map(Keys::load).transpose().map(drop)
+    config.encryption_config.as_deref().map(Keys::read).transpose().map(drop)
 }
 
 fn file_name(name: &str) -> String {
@@ -82,7 +109,7 @@ impl EtcdWatcher {
             config,
             context,
             first_seen: None,
-            census: None,
+            census: Census::default(),
         }
     }
 
@@ -92,12 +119,11 @@ impl EtcdWatcher {
             Some(pin) => Expected::Pinned(pin.clone()),
             None => self.recall(name, &cluster).await,
         };
-        let (last, mut tally) = (self.census.take(), None);
+        let mut tally = None;
         if let Some(path) = &self.config.encryption_config
             && expected.admits(&cluster) != Ok(false)
         {
-            let census = Census::update(last, path, &client, header).await;
-            tally = Some(census.map(|census| self.census.insert(census).tally.clone()));
+            tally = Some(self.census.update(path, &client, header).await);
         }
         Ok(Seen { cluster, expected, alarms, tally })
     }
