@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::process::{Background, Output};
+use crate::process::{Background, Output, first_child};
 use crate::wait;
 
 /// `$HOSTKEEL_BIN`, or else the binary in the target directory that this program was built in.
@@ -52,13 +53,14 @@ pub struct Agent {
     /// On tmpfs. It holds `hostkeel.toml`, `run/`, `state/` and `log`.
     dir: TempDir,
     environment: Vec<(String, String)>,
+    launcher: Vec<String>,
 }
 
 impl Agent {
     /// Writes the config and starts nothing. `watch_host` is off unless `config` mentions it.
     pub fn new(config: &str) -> Self {
         let dir = tempfile::Builder::new().prefix("hostkeel-").tempdir_in("/dev/shm").unwrap();
-        let agent = Self { daemon: None, dir, environment: Vec::new() };
+        let agent = Self { daemon: None, dir, environment: Vec::new(), launcher: Vec::new() };
         agent.configure(config);
         agent
     }
@@ -81,6 +83,11 @@ impl Agent {
         self.environment.push((name.into(), value.into()));
     }
 
+    /// Runs the daemon and every command as the child of this command, such as `nsenter`.
+    pub fn launch_with(&mut self, launcher: Vec<String>) {
+        self.launcher = launcher;
+    }
+
     /// A path beside the config, which a config can therefore name as it is.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.dir.path().join(relative)
@@ -94,8 +101,10 @@ impl Agent {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(binary());
+        let mut words = self.launcher.iter().map(PathBuf::from).chain([binary()]);
+        let mut command = Command::new(words.next().unwrap());
         command
+            .args(words)
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
             .envs(self.environment.iter().cloned());
@@ -136,11 +145,12 @@ impl Agent {
     }
 
     pub fn signal(&self, signal: Signal) {
-        self.daemon.as_ref().expect("the agent runs").signal(signal);
+        kill(Pid::from_raw(self.pid().cast_signed()), signal).unwrap();
     }
 
     pub fn pid(&self) -> u32 {
-        self.daemon.as_ref().expect("the agent runs").0.id()
+        let pid = self.daemon.as_ref().expect("the agent runs").0.id();
+        if self.launcher.is_empty() { pid } else { first_child(pid).expect("the agent runs") }
     }
 
     /// Writes a new config, and waits until the daemon has taken or refused it.

@@ -66,3 +66,8 @@ impl Drop for Background {
         let _ = self.0.wait();
     }
 }
+
+/// The process that a launcher such as `nsenter` has forked.
+pub fn first_child(pid: u32) -> Option<u32> {
+    std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?.split(' ').next()?.parse().ok()
+}

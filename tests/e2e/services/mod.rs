@@ -2,4 +2,5 @@
 
 pub mod azurite;
 pub mod etcd;
+pub mod kubeadm;
 pub mod openstack;
