@@ -79,7 +79,8 @@ impl Kubeconfig {
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
-        let invalid = |why: &str| Error::Failed(format!("{} is not a usable kubeconfig: {why}", path.display()));
+        let invalid =
+            |why: &str| Error::Failed(format!("{} is not a usable kubeconfig: {why}", path.display()));
         let file: File = yaml::parse_as(text).map_err(|why| invalid(&why.to_string()))?;
         let context = pick(file.contexts, present(file.current_context)).and_then(|entry| entry.context);
         let context = context.ok_or_else(|| invalid("`current-context` names none of its contexts"))?;
@@ -87,7 +88,9 @@ impl Kubeconfig {
         let cluster = cluster.ok_or_else(|| invalid("its context names none of its clusters"))?;
         let user = match present(context.user) {
             None => None,
-            name => pick(file.users, name).ok_or_else(|| invalid("its context names none of its users"))?.user,
+            name => {
+                pick(file.users, name).ok_or_else(|| invalid("its context names none of its users"))?.user
+            }
         };
         let user = user.unwrap_or_default();
 
@@ -98,14 +101,19 @@ impl Kubeconfig {
         };
         let server_name = present(cluster.tls_server_name).map(TryInto::try_into).transpose();
         let identity = Identity {
-            ca: pem("certificate-authority-data", cluster.certificate_authority_data, cluster.certificate_authority),
+            ca: pem(
+                "certificate-authority-data",
+                cluster.certificate_authority_data,
+                cluster.certificate_authority,
+            ),
             cert: pem("client-certificate-data", user.client_certificate_data, user.client_certificate),
             key: pem("client-key-data", user.client_key_data, user.client_key),
             insecure: cluster.insecure_skip_tls_verify.is_some_and(|flag| flag == true || flag == "true"),
             server_name: server_name.map_err(|_| invalid("`tls-server-name` is not a host name"))?,
         };
         // client-go takes a server with no scheme too.
-        let with_scheme = |server: String| if server.contains("://") { server } else { format!("https://{server}") };
+        let with_scheme =
+            |server: String| if server.contains("://") { server } else { format!("https://{server}") };
         let server = cluster.server.and_then(|server| Url::parse(&with_scheme(server)).ok());
         Ok(Self {
             server: server.ok_or_else(|| invalid("`server` is not a URL"))?,

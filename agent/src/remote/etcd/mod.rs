@@ -66,7 +66,12 @@ impl Client {
         self.call_within(Limit::SMALL, path, body).await
     }
 
-    async fn call_within<T: DeserializeOwned>(&self, limit: Limit, path: &str, body: Value) -> Result<T, Error> {
+    async fn call_within<T: DeserializeOwned>(
+        &self,
+        limit: Limit,
+        path: &str,
+        body: Value,
+    ) -> Result<T, Error> {
         let mut url = self.url.clone();
         url.set_path(&format!("/v3/{path}"));
         let reply = self.http.fetch(self.http.request(Method::POST, url).json(&body), limit).await?;

@@ -64,8 +64,16 @@ impl Client {
         tls: &Tls,
         builder: reqwest::ClientBuilder,
     ) -> Result<Self, Error> {
+        Self::with_tls(service, tls::client_config(tls).await?, builder)
+    }
+
+    pub fn with_tls(
+        service: &'static str,
+        tls: rustls::ClientConfig,
+        builder: reqwest::ClientBuilder,
+    ) -> Result<Self, Error> {
         let builder = builder
-            .use_preconfigured_tls(tls::client_config(tls).await?)
+            .use_preconfigured_tls(tls)
             // A redirect would carry X-Auth-Token, or the password, to another host.
             .redirect(reqwest::redirect::Policy::none())
             // osauth turns compression on. Without it, the limit on a reply bounds the work too.
@@ -178,7 +186,8 @@ pub fn secret_header(prefix: &str, secret: &SecretString) -> Result<HeaderValue,
 
 /// The outer layers of an HTTP error say only "error sending request".
 pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
+    let cause = causes(error).last().unwrap_or(error);
+    causes(error).find_map(|cause| cause.downcast_ref()).map_or_else(|| cause.to_string(), tls::in_words)
 }
 
 /// The `source` of an `io::Error` skips the error that it wraps, so this looks inside.

@@ -9,8 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use certificate::Certificate;
-#[allow(unused_imports)]
-pub use errors::{describe, find_error};
+pub use errors::in_words;
 pub use pem::Pem;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
@@ -109,7 +108,7 @@ impl Identity {
         };
         let (chain, key) = (cert.chain()?, self.key.as_ref().unwrap_or(cert));
         let config = builder.with_client_auth_cert(chain, key.private_key()?).map_err(|error| {
-            Error::Failed(format!("{key} cannot be used with {cert}: {}", errors::in_words(&error)))
+            Error::Failed(format!("{key} cannot be used with {cert}: {}", in_words(&error)))
         })?;
         Ok(Loaded { config, verifier })
     }

@@ -68,7 +68,8 @@ impl ServerCertVerifier for Verifier {
         *lock(&self.received) = received;
         let parse = || ParsedCertificate::try_from(leaf);
         let signed_by = |roots: &RootCertStore| {
-            match verify_server_cert_signed_by_trust_anchor(&parse()?, roots, chain, now, self.algorithms.all) {
+            match verify_server_cert_signed_by_trust_anchor(&parse()?, roots, chain, now, self.algorithms.all)
+            {
                 // rustls objects first that it is a CA's certificate, but the cause is that nobody trusts it.
                 Err(rustls::Error::InvalidCertificate(CertificateError::Other(_))) if is_self_signed => {
                     Err(CertificateError::UnknownIssuer.into())

@@ -56,7 +56,9 @@ impl Census {
         let modified = unblock(move || file.metadata().and_then(|file| file.modified()).ok()).await;
         let config = (modified, keys.fingerprint.clone());
         let count = match self.last.take() {
-            Some(last) if last.config == config && last.holds_at(now) => Count { revision: now.revision, ..last },
+            Some(last) if last.config == config && last.holds_at(now) => {
+                Count { revision: now.revision, ..last }
+            }
             _ => {
                 let began = Instant::now();
                 let tally = self.count(client, &keys).await?;
@@ -107,7 +109,10 @@ impl Census {
             for entry in &page.entries {
                 let head = entry.head(HEAD)?;
                 tally.add(keys, &entry.key()?, &head);
-                if is_encrypted(&head) && !self.encrypted.contains(prefix) && self.encrypted.len() < MAX_RESOURCES {
+                if is_encrypted(&head)
+                    && !self.encrypted.contains(prefix)
+                    && self.encrypted.len() < MAX_RESOURCES
+                {
                     self.encrypted.insert(prefix.into());
                 }
             }
@@ -137,7 +142,8 @@ impl Count {
     fn holds_at(&self, now: Header) -> bool {
         let is_restored = now.cluster_id != self.counted.cluster_id || now.revision < self.revision;
         // A fault must clear once the values are rewritten, but counting may take only 1% of the time.
-        let pause = if self.tally.is_sound() { RECOUNT_INTERVAL } else { (100 * self.took).min(RECOUNT_INTERVAL) };
+        let pause =
+            if self.tally.is_sound() { RECOUNT_INTERVAL } else { (100 * self.took).min(RECOUNT_INTERVAL) };
         !is_restored && (now.revision == self.counted.revision || self.ended.elapsed() < pause)
     }
 }
@@ -160,7 +166,11 @@ mod tests {
             ("faulty and written to", true, header(1, 90), 100, false),
         ] {
             let mut tally = Tally::default();
-            tally.add(&keys, b"/registry/secrets/a", if is_faulty { b"k8s:enc:aescbc:v1:k:" } else { b"k8s\0" });
+            tally.add(
+                &keys,
+                b"/registry/secrets/a",
+                if is_faulty { b"k8s:enc:aescbc:v1:k:" } else { b"k8s\0" },
+            );
             let (config, ended) = (Default::default(), Instant::now());
             let count = Count { tally, config, counted: header(1, 10), revision: 50, ended, took: SECOND };
             tokio::time::advance(seconds * SECOND).await;

@@ -96,8 +96,8 @@ fn secrets(count: usize) -> String {
 mod tests {
     use super::*;
     use crate::health::Reason::{Alarm, CheckFailed, UnknownEncryptionKey, WrongCluster};
-    use crate::watch::etcd::cluster::tests::cluster;
     use crate::remote::etcd::encryption::Keys;
+    use crate::watch::etcd::cluster::tests::cluster;
 
     #[test]
     fn the_first_listed_fault_wins_and_a_fault_beats_a_doubt() {

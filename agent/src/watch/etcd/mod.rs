@@ -7,10 +7,10 @@ mod judge;
 
 use std::rc::Rc;
 
+use crate::remote::etcd::encryption::Keys;
 use census::Census;
 use cluster::{Cluster, KUBE_SYSTEM};
 use judge::{Expected, Seen, judge, unhealthy};
-use crate::remote::etcd::encryption::Keys;
 
 use super::{Context, Mode, Watcher};
 use crate::health::{Reporter, Verdict};
@@ -63,7 +63,8 @@ pub async fn owner(name: &str, config: &Etcd, store: &Store) -> Option<Owner> {
     let live = ask(config).await.ok();
     let live_uid = live.as_ref().and_then(|member| member.cluster.uid());
     let stored = store.load::<Cluster>(&file_name(name)).await.ok().flatten();
-    let fits_pin = |cluster: &&Cluster| config.cluster.as_ref().is_none_or(|pin| cluster.is(pin) == Some(true));
+    let fits_pin =
+        |cluster: &&Cluster| config.cluster.as_ref().is_none_or(|pin| cluster.is(pin) == Some(true));
     let candidates = [
         (config.cluster.as_deref().filter(|pin| pin.contains('-')), "the pin of"),
         (stored.iter().find(fits_pin).and_then(Cluster::uid), "the first cluster seen by"),

@@ -82,7 +82,9 @@ pub fn etcd_3_5(program: &str) -> PathBuf {
 }
 
 fn tools() -> PathBuf {
-    std::env::var_os("HOSTKEEL_TOOLS").expect("HOSTKEEL_TOOLS is not set; run this test through tests/run").into()
+    std::env::var_os("HOSTKEEL_TOOLS")
+        .expect("HOSTKEEL_TOOLS is not set; run this test through tests/run")
+        .into()
 }
 
 /// The search path inside a node.
@@ -105,6 +107,13 @@ fn runs_sleep(pid: u32) -> bool {
 /// Joins the network namespace of `pid` to the bridge, by an interface named `kube0`.
 fn plug(switch: &Background, port: &str, pid: u32) {
     let script = format!("ip link add {port} up master br0 type veth peer name kube0 netns {pid}");
-    Output::of(Command::new("nsenter").args(["--net", "--target", &switch.0.id().to_string(), "sh", "-c", &script]))
-        .success();
+    Output::of(Command::new("nsenter").args([
+        "--net",
+        "--target",
+        &switch.0.id().to_string(),
+        "sh",
+        "-c",
+        &script,
+    ]))
+    .success();
 }

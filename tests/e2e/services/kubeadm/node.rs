@@ -78,8 +78,9 @@ impl Node {
             let (from, to) = (first.file("pki"), self.file(""));
             shell(&format!("cd {from:?}/..; cp --parents pki/{{ca,sa,front-proxy-ca,etcd/ca}}.* {to:?}"));
         }
-        let members: Vec<_> =
-            (0..options.nodes).map(|index| format!("cp{}=https://{}:2380", index + 1, address(index))).collect();
+        let members: Vec<_> = (0..options.nodes)
+            .map(|index| format!("cp{}=https://{}:2380", index + 1, address(index)))
+            .collect();
         let mut api_server = json!({});
         if let Some(text) = options.encryption {
             fs::write(self.file("encryption.yaml"), text).unwrap();
@@ -132,7 +133,8 @@ impl Node {
 
     /// The words that run a program inside the node. It ends when `nsenter` is killed.
     fn launcher(&self) -> Vec<String> {
-        let words = format!("nsenter --target {} --mount --net --uts --pid setpriv --pdeathsig KILL", self.pid());
+        let words =
+            format!("nsenter --target {} --mount --net --uts --pid setpriv --pdeathsig KILL", self.pid());
         words.split(' ').map(String::from).collect()
     }
 
@@ -165,10 +167,16 @@ impl Node {
     /// etcdctl 3.5 inside the node, against its member.
     pub fn etcdctl(&self, arguments: &[&str]) -> Output {
         let mut command = self.command("etcdctl");
-        for (flag, file) in [("--cacert", "ca.crt"), ("--cert", "healthcheck-client.crt"), ("--key", "healthcheck-client.key")] {
+        for (flag, file) in [
+            ("--cacert", "ca.crt"),
+            ("--cert", "healthcheck-client.crt"),
+            ("--key", "healthcheck-client.key"),
+        ] {
             command.arg(flag).arg(self.file("pki/etcd").join(file));
         }
-        Output::of(command.args(["--endpoints=https://127.0.0.1:2379", "--command-timeout=30s"]).args(arguments))
+        Output::of(
+            command.args(["--endpoints=https://127.0.0.1:2379", "--command-timeout=30s"]).args(arguments),
+        )
     }
 
     /// Runs the command of the program's manifest, without waiting for it to be ready.
@@ -184,7 +192,8 @@ impl Node {
         let words: Vec<_> = wrapper.iter().copied().chain(own).chain(flags.iter().copied()).collect();
         let log = File::options().create(true).append(true).open(self.log_path(program)).unwrap();
         let mut command = self.command(words[0]);
-        let process = Background::spawn(command.args(&words[1..]).stdout(log.try_clone().unwrap()).stderr(log));
+        let process =
+            Background::spawn(command.args(&words[1..]).stdout(log.try_clone().unwrap()).stderr(log));
         assert!(self.running.insert(program, process).is_none(), "{program:?} was running");
     }
 

@@ -164,12 +164,17 @@ impl Keys {
 /// The name of the key that wrote a value. A name may hold colons, as in a time of day, and random
 /// bytes follow it. So it ends at the last colon that has only a name's characters before it.
 fn stored_label(provider: &[u8], tail: &[u8]) -> String {
-    let is_plain = |part: &[u8]| part.len() > 1 && part.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+:".contains(byte));
+    let is_plain = |part: &[u8]| {
+        part.len() > 1 && part.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_.+:".contains(byte))
+    };
     let mut parts = tail.split_inclusive(|&byte| byte == b':').take_while(|part| part.ends_with(b":"));
     let first = parts.next().unwrap_or_default();
-    let name: Vec<u8> = first.iter().chain(parts.take_while(|part| is_plain(part)).flatten()).copied().collect();
+    let name: Vec<u8> =
+        first.iter().chain(parts.take_while(|part| is_plain(part)).flatten()).copied().collect();
     let label = name.strip_suffix(b":").and_then(|name| String::from_utf8([provider, name].join(&b':')).ok());
-    label.filter(|label| !label.contains(char::is_control)).unwrap_or_else(|| "a key whose name is damaged".into())
+    label
+        .filter(|label| !label.contains(char::is_control))
+        .unwrap_or_else(|| "a key whose name is damaged".into())
 }
 
 impl Key {
@@ -184,7 +189,8 @@ impl Provider {
         let local = lists.into_iter().flat_map(|(provider, list)| {
             list.into_iter().flat_map(|list| list.keys).map(move |key| (provider, key))
         });
-        let others = [self.kms.map(|key| ("kms", key)), self.identity.map(|_| (IDENTITY, FileKey::default()))];
+        let others =
+            [self.kms.map(|key| ("kms", key)), self.identity.map(|_| (IDENTITY, FileKey::default()))];
         local.chain(others.into_iter().flatten()).map(|(provider, FileKey { name, secret })| {
             let base64: String = secret.unwrap_or_default().split_whitespace().collect();
             Key { provider, name, secret: BASE64_STANDARD.decode(base64).unwrap_or_default().into() }

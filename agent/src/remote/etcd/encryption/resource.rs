@@ -52,7 +52,8 @@ impl<'a> Resource<'a> {
     /// Whether `name`, as an encryption config spells it, names this resource or, with `*`, its group.
     pub(super) fn matches(&self, name: &str, plural: &str) -> bool {
         let (named_plural, named_group) = name.split_once('.').unwrap_or((name, ""));
-        let is_built_in = named_group.ends_with(".k8s.io") || !["", "*"].contains(&named_group) && !named_group.contains('.');
+        let is_built_in = named_group.ends_with(".k8s.io")
+            || !["", "*"].contains(&named_group) && !named_group.contains('.');
         named_plural == plural && self.group.map_or(is_built_in, |group| group == named_group)
     }
 }

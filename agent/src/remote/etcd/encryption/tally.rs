@@ -56,7 +56,10 @@ impl Tally {
 
     /// The message of WrongEncryptionKey, if it applies.
     pub fn wrong_keys(&self) -> Option<String> {
-        Some(format!("the encryption config has other bytes than the key that wrote them: {}", self.wrong.list()?))
+        Some(format!(
+            "the encryption config has other bytes than the key that wrote them: {}",
+            self.wrong.list()?
+        ))
     }
 }
 
@@ -70,7 +73,8 @@ impl Groups {
         if let Some(shorter) = self.counts.keys().find(|other| extends(&group, other)) {
             group = shorter.clone();
         }
-        let merged: usize = self.counts.extract_if(.., |other, _| extends(other, &group)).map(|(_, count)| count).sum();
+        let merged: usize =
+            self.counts.extract_if(.., |other, _| extends(other, &group)).map(|(_, count)| count).sum();
         if self.counts.len() < MAX_GROUPS || self.counts.contains_key(&group) {
             *self.counts.entry(group).or_default() += merged + 1;
         } else {

@@ -3,8 +3,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::*;
 
 fn keys(rules: &[(&str, &str)]) -> Keys {
-    let rule = |(resource, providers): &(&str, &str)| format!("- resources: ['{resource}']\n  providers: [{providers}]\n");
-    Keys::parse("e.yaml".as_ref(), &format!("resources:\n{}", rules.iter().map(rule).collect::<String>())).unwrap()
+    let rule = |(resource, providers): &(&str, &str)| {
+        format!("- resources: ['{resource}']\n  providers: [{providers}]\n")
+    };
+    Keys::parse("e.yaml".as_ref(), &format!("resources:\n{}", rules.iter().map(rule).collect::<String>()))
+        .unwrap()
 }
 
 fn provider(kind: &str, name: &str, secret: &[u8]) -> String {
@@ -25,9 +28,11 @@ fn each_cipher_tells_its_key_from_another() {
         ("aesgcm", 32, "bm5ubm5ubm5ubm5u4xmGwHji4Ks/TWQqoXrpVV1Nr3eIIrMQWyF8edw="),
         ("secretbox", 32, "bm5ubm5ubm5ubm5ubm5ubm5ubm5ubm5us++sTywBNY4KZXbOY7BQQqPwI9WYI9irVF7xYBsTtGg="),
     ] {
-        let value = [format!("k8s:enc:{kind}:v1:key1:").into_bytes(), BASE64_STANDARD.decode(data).unwrap()].concat();
+        let value =
+            [format!("k8s:enc:{kind}:v1:key1:").into_bytes(), BASE64_STANDARD.decode(data).unwrap()].concat();
         let test = |providers: &str| keys(&[("secrets", providers)]).test(secrets(), &value);
-        let [right, wrong, short] = [vec![b'k'; length], vec![b'x'; length], vec![b'k'; 5]].map(|secret| provider(kind, "key1", &secret));
+        let [right, wrong, short] = [vec![b'k'; length], vec![b'x'; length], vec![b'k'; 5]]
+            .map(|secret| provider(kind, "key1", &secret));
         assert_eq!(test(&right), None, "{kind}");
         assert_eq!(test(&format!("{wrong}, {right}")), None, "{kind}");
         for providers in [wrong, short] {
@@ -44,7 +49,8 @@ fn each_cipher_tells_its_key_from_another() {
 fn a_resource_takes_its_own_rule_before_a_wildcard() {
     let kms = |name| format!("{{kms: {{name: {name}}}}}");
     let (own, core, apps, all) = (kms("own"), kms("core"), kms("apps"), kms("all"));
-    let wide = keys(&[("secrets", &own), ("jobs.batch", &own), ("*.", &core), ("*.apps", &apps), ("*.*", &all)]);
+    let wide =
+        keys(&[("secrets", &own), ("jobs.batch", &own), ("*.", &core), ("*.apps", &apps), ("*.*", &all)]);
     let narrow = keys(&[("secrets", &own), ("secrets", "{identity: {}}"), ("*.apps", &apps)]);
     for (keys, key, expected) in [
         (&wide, "secrets/a", "kms:own"),
@@ -63,7 +69,8 @@ fn a_resource_takes_its_own_rule_before_a_wildcard() {
 
 #[test]
 fn a_value_needs_its_own_provider_and_the_whole_name() {
-    let providers = [provider("aescbc", "007", b""), provider("aescbc", "a:b", b""), "{kms: {name: vault}}".into()];
+    let providers =
+        [provider("aescbc", "007", b""), provider("aescbc", "a:b", b""), "{kms: {name: vault}}".into()];
     let keys = keys(&[("secrets", &providers.join(", "))]);
     for (head, expected) in [
         (&b"k8s:enc:aescbc:v1:007:\xff:"[..], None),
@@ -92,11 +99,16 @@ fn a_broken_file_is_refused_without_a_word_of_it() {
 #[test]
 fn a_tally_keeps_few_names_and_every_count() {
     let (keys, mut tally) = (keys(&[("secrets", "{identity: {}}")]), Tally::default());
-    let names = ["k0:x".into(), "k0".into(), "k0:y".into()].into_iter().chain((1..100).map(|number| format!("k{number}")));
+    let names = ["k0:x".into(), "k0".into(), "k0:y".into()]
+        .into_iter()
+        .chain((1..100).map(|number| format!("k{number}")));
     for name in names {
         tally.add(&keys, b"/registry/configmaps/a", format!("k8s:enc:aescbc:v1:{name}:").as_bytes());
     }
     let message = tally.unknown_keys().unwrap();
-    assert!(message.contains("lacks aescbc:k0 for 3 configmaps, and aescbc:k1 for 1 configmap,"), "{message}");
+    assert!(
+        message.contains("lacks aescbc:k0 for 3 configmaps, and aescbc:k1 for 1 configmap,"),
+        "{message}"
+    );
     assert!(message.ends_with("keys for 92 more values; it has [identity]"), "{message}");
 }
