@@ -12,6 +12,7 @@ mod mounts;
 mod packages;
 mod programs;
 mod reach;
+mod released;
 mod routes;
 mod services;
 mod tokens;

@@ -4,6 +4,9 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
+use nix::time::ClockId;
+use nix::unistd::geteuid;
+
 use crate::process::Output;
 
 const INSIDE: &str = "HOSTKEEL_TEST_INSIDE";
@@ -14,7 +17,13 @@ pub fn isolated(test: impl FnOnce()) {
     enter(&["unshare", "--net"], test);
 }
 
-/// The same, but on the loopback network of the OpenStack rig, which all such tests share.
+/// The same, with the time since boot set to `seconds`.
+pub fn isolated_at_uptime(seconds: i64, test: impl FnOnce()) {
+    let offset = seconds - ClockId::CLOCK_BOOTTIME.now().unwrap().tv_sec();
+    enter(&["unshare", "--net", "--time", &format!("--boottime={offset}")], test);
+}
+
+/// The same as [`isolated`], but on the loopback network of the OpenStack rig, which all such tests share.
 pub fn with_openstack(test: impl FnOnce()) {
     join_rig("--shared", test);
 }
@@ -44,6 +53,10 @@ fn enter(launcher: &[&str], test: impl FnOnce()) {
     let name = std::thread::current().name().expect("a test's thread has its name").to_owned();
     let mut command = Command::new(launcher[0]);
     command.args(&launcher[1..]).args(["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]);
+    // This is enough for the tests that need no loop device and no second user.
+    if !geteuid().is_root() {
+        command.arg("--map-root-user");
+    }
     // bash stays as PID 1, to reap orphans.
     command.args(["bash", "-c", r#"ip link set lo up && "$@"; exit $?"#, "init"]);
     command.arg(env::current_exe().unwrap()).args(["--exact", &name, "--nocapture"]).env(INSIDE, "1");

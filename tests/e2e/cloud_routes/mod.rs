@@ -1,6 +1,6 @@
 //! `[cloud_routes.NAME]` and `hostkeel routes`, against real Neutron and a simulator of ARM.
 
-mod arm;
+pub mod arm;
 mod azure;
 mod azure_doubt;
 mod neutron;
