@@ -2,3 +2,4 @@
 
 pub mod hook;
 pub mod pause;
+pub mod restarts;

@@ -253,6 +253,9 @@ reasons! {
         "Kubernetes does not allow such an owner, and the garbage collector will delete the object.",
         "Remove the owner reference, and fix the program that sets it.";
 
+    Restarting: Warn, "etcd, reach", "is affected by a planned restart",
+        "An agent is restarting an etcd member for a new token, and is within its time. This pages nobody, but holds `--strict`.",
+        "Wait, and restart no other control-plane node until it has cleared.";
     Ok: Ok, "any", "is healthy",
         "The last check found nothing wrong.",
         "Nothing needs doing.";

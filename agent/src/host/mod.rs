@@ -8,6 +8,7 @@ pub mod netlink;
 pub mod process;
 pub mod rest;
 pub mod settle;
+pub mod static_pod;
 pub mod store;
 
 use std::os::fd::OwnedFd;

@@ -1,8 +1,9 @@
 //! Finds, follows and signals other programs' processes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -31,10 +32,18 @@ pub struct Process {
     pub started: Uptime,
 }
 
+/// A process, and what it was started with.
+pub struct Program {
+    pub process: Process,
+    /// The first 15 bytes of the name of the file that was run.
+    pub name: Vec<u8>,
+    /// The last value of each flag that was asked for.
+    pub flags: BTreeMap<&'static str, String>,
+}
+
 #[derive(Debug, PartialEq)]
 struct Stat {
     process: Process,
-    /// The first 15 bytes of the name of the file that was run.
     name: Vec<u8>,
     parent: i32,
 }
@@ -43,12 +52,8 @@ struct Stat {
 pub async fn find(wanted: &[String]) -> io::Result<Vec<Process>> {
     let wanted = wanted.to_vec();
     scan(move |pids| {
-        let mut line = Vec::with_capacity(4096);
         let matching = |&pid: &i32| {
-            line.clear();
-            let file = File::open(format!("/proc/{pid}/cmdline")).ok()?;
-            file.take(MAX_COMMAND_LINE).read_to_end(&mut line).ok()?;
-            matches(&wanted, &line, || Some(stat(pid)?.name)).then(|| stat(pid))?
+            matches(&wanted, &command_line(pid)?, || Some(stat(pid)?.name)).then(|| stat(pid))?
         };
         let found: Vec<_> = pids.iter().filter_map(matching).collect();
         let ids: BTreeSet<_> = found.iter().map(|stat| stat.process.pid).collect();
@@ -62,22 +67,38 @@ impl Process {
         stat(self.pid).is_some_and(|stat| stat.process == self)
     }
 
-    /// Those among this process and its descendants that run the program `name`.
-    pub async fn family_named(self, name: &'static str) -> io::Result<Vec<Process>> {
+    /// This process and its descendants, with their values of `flags`.
+    pub async fn family(self, flags: &'static [&'static str]) -> io::Result<Vec<Program>> {
         scan(move |pids| {
             let mut rest: Vec<_> = pids.iter().filter_map(|&pid| stat(pid)).collect();
             let mut generation: Vec<_> = rest.extract_if(.., |stat| stat.process == self).collect();
-            let mut named = Vec::new();
+            let mut family = Vec::new();
             while !generation.is_empty() {
                 let ids: BTreeSet<_> = generation.iter().map(|stat| stat.process.pid).collect();
-                named.extend(
-                    generation.iter().filter(|stat| stat.name == name.as_bytes()).map(|stat| stat.process),
-                );
+                family.extend(generation.into_iter().map(|Stat { process, name, .. }| {
+                    let line = command_line(process.pid).unwrap_or_default();
+                    let words: Vec<_> =
+                        String::from_utf8_lossy(&line).split('\0').map(String::from).collect();
+                    let flags =
+                        flags.iter().filter_map(|&flag| Some((flag, flag_value(&words, flag)?.into())));
+                    Program { process, name, flags: flags.collect() }
+                }));
                 generation = rest.extract_if(.., |stat| ids.contains(&stat.parent)).collect();
             }
-            named
+            family
         })
         .await
+    }
+
+    /// Each network namespace has its own files in /proc/net. Reading `ns/net` would need CAP_SYS_PTRACE.
+    pub fn shares_our_network(self) -> bool {
+        let inode = |pid: &str| fs::metadata(format!("/proc/{pid}/net/dev")).ok().map(|file| file.ino());
+        inode("self").is_some_and(|own| inode(&self.pid.to_string()) == Some(own))
+    }
+
+    pub fn is_in_a_pod(self) -> bool {
+        fs::read_to_string(format!("/proc/{}/cgroup", self.pid))
+            .is_ok_and(|groups| groups.contains("kubepods"))
     }
 
     /// Signals this very process, or none.
@@ -114,11 +135,11 @@ impl Process {
 
 /// Reading a command line waits for that process's memory, so this can hang: on one thread at most.
 async fn scan<T: Send + 'static>(look: impl FnOnce(&[i32]) -> T + Send + 'static) -> io::Result<T> {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    let in_turn = async {
-        let turn = TURN.lock().await;
+    static SCANNING: Mutex<()> = Mutex::const_new(());
+    let one_at_a_time = async {
+        let guard = SCANNING.lock().await;
         unblock(move || {
-            let _turn = turn;
+            let _guard = guard;
             let entries = fs::read_dir("/proc")?.flatten();
             let pids: Vec<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
             Ok(look(&pids))
@@ -126,7 +147,24 @@ async fn scan<T: Send + 'static>(look: impl FnOnce(&[i32]) -> T + Send + 'static
         .await
     };
     let stuck = |_| io::Error::other(format!("reading /proc has been stuck for {}", human(SCAN_TIMEOUT)));
-    tokio::time::timeout(SCAN_TIMEOUT, in_turn).await.map_err(stuck)?
+    tokio::time::timeout(SCAN_TIMEOUT, one_at_a_time).await.map_err(stuck)?
+}
+
+fn command_line(pid: i32) -> Option<Vec<u8>> {
+    let mut line = Vec::with_capacity(4096);
+    File::open(format!("/proc/{pid}/cmdline")).ok()?.take(MAX_COMMAND_LINE).read_to_end(&mut line).ok()?;
+    Some(line)
+}
+
+/// As a Go program reads it: one dash or two, `=` or the next word, and the last one wins.
+pub fn flag_value<'a>(words: &'a [String], flag: &str) -> Option<&'a str> {
+    let value = words.iter().enumerate().rev().find_map(|(index, word)| {
+        match word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)? {
+            "" => words.get(index + 1).map(String::as_str).filter(|next| !next.starts_with('-')),
+            rest => rest.strip_prefix('='),
+        }
+    });
+    value.filter(|value| !value.is_empty())
 }
 
 /// `None` once the process has ended, even if it is not yet reaped.
@@ -186,6 +224,19 @@ mod tests {
         ] {
             let bytes = line.replace('|', "\0");
             assert_eq!(matches(&wanted, bytes.as_bytes(), || Some(name.into())), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_flag_is_read_in_each_of_its_spellings() {
+        for (line, expected) in [
+            ("p|--urls=a|", Some("a")),
+            ("p|-urls|a|", Some("a")),
+            ("p|--urls=old|--urls|a|", Some("a")),
+            ("p|--quarantine-urls=a|--urls-file=a|urls=a|", None),
+        ] {
+            let words: Vec<_> = line.split('|').map(String::from).collect();
+            assert_eq!(flag_value(&words, "urls"), expected, "{line}");
         }
     }
 

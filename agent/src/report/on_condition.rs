@@ -36,7 +36,10 @@ impl OnCondition {
         // Of a pause it could hear only once that is over.
         let is_about_hooks = condition.subject == Subject::agent()
             && matches!(condition.reason, Reason::HookFailed | Reason::Paused);
-        if !self.enabled.get() || condition.reason == Reason::Pending || is_about_hooks {
+        if !self.enabled.get()
+            || matches!(condition.reason, Reason::Pending | Reason::Restarting)
+            || is_about_hooks
+        {
             return;
         }
         if self.queue.borrow().len() >= LONGEST_QUEUE {

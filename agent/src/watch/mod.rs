@@ -11,6 +11,7 @@ mod driver;
 pub mod etcd;
 pub mod file;
 pub mod mount;
+mod planned_restart;
 pub mod reach;
 pub mod route;
 mod sections;

@@ -74,6 +74,7 @@ impl Replay {
     }
 }
 
+const CONTROL: [&str; 2] = ["control/etcd-cluster-spec", "control/etcd-cluster-created"];
 const PACE: &str = "max_age = '6s'\nevery = '3s'\n";
 
 #[test]
@@ -81,6 +82,9 @@ fn azure_backups_stop_after_a_warning_and_go_on_with_restarts() {
     sandbox::isolated(|| {
         let (azurite, imds) = (Azurite::with_container("store"), Imds::caching(20));
         assert_eq!(azurite.put("store/main/backup", &Azurite::token(), "an earlier one"), 201);
+        for file in CONTROL {
+            assert_eq!(azurite.put(&format!("store/main/{file}"), &Azurite::token(), "{}"), 201);
+        }
         let sections = imds.section("storage") + &azurite.section("main", "store/main/", "storage") + PACE;
         let replay = Replay::new(Agent::new(""), sections);
         let uploader = replay.start_uploader(
@@ -116,6 +120,9 @@ fn swift_backups_stop_after_a_warning_and_go_on_with_restarts() {
         let token = account.token();
         openstack::must("PUT", &container, &token, None);
         openstack::must("PUT", &format!("{container}/main/backup"), &token, Some(json!("an earlier one")));
+        for file in CONTROL {
+            openstack::must("PUT", &format!("{container}/main/{file}"), &token, Some(json!({})));
+        }
         agent.write("clouds.yaml", account.clouds_yaml(SHORT_KEYSTONE));
         let sections = "[token.storage]\nissuer = 'keystone'\ncredentials = 'clouds.yaml'\n\
                         [backup.main]\nurl = 'swift://store/main/'\ntoken = 'storage'\n";

@@ -4,96 +4,12 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use hostkeel_tests::agent::Agent;
-use hostkeel_tests::imds::Imds;
 use hostkeel_tests::process::shell;
 use hostkeel_tests::{sandbox, wait};
 
+use super::await_held_back;
+use super::hosts::{Hosts, LOCKED};
 use super::program::{IDLE, Program};
-use super::{await_held_back, section};
-use crate::services::etcd::KopsCluster;
-
-const LOCKED: &str = "signal = 'TERM'\netcd_lock = 'main'\n";
-
-/// A member counts as down from its manager's signal until its next etcd says that it serves.
-/// The old etcd outlives its manager, and looks healthy, for a moment or while `linger` exists.
-const MANAGER: &str = r#"
-stop() {
-    mv $NAME.log $NAME.old
-    for other in $OTHERS; do
-        grep -qs 'ready to serve client requests' $other.log || echo "$NAME and $other" >>overlaps
-    done
-    sh -c "sleep 0.3; while [ -e $DIR/linger ]; do sleep 0.1; done; kill $etcd" &
-    exit
-}
-flock --no-fork $NAME.turn etcd $FLAGS 2>$NAME.log &
-etcd=$!
-trap stop TERM
-wait
-"#;
-
-/// Each host has a member, its manager and, if a test starts one, an agent.
-struct Hosts {
-    managers: Vec<Program>,
-    cluster: KopsCluster,
-    imds: Imds,
-}
-
-impl Hosts {
-    fn start(size: usize) -> Self {
-        let cluster = KopsCluster::new(size);
-        let manager = |host| {
-            let others: Vec<_> = (0..size).filter(|&other| other != host).map(KopsCluster::name).collect();
-            let (name, others, flags) =
-                (KopsCluster::name(host), others.join(" "), cluster.flags(host).join(" "));
-            let script =
-                format!("cd {:?}; NAME={name} OTHERS='{others}' FLAGS='{flags}'{MANAGER}", cluster.path(""));
-            Program::start(&["etcd-manager", "--cluster-name=etcd", &format!("--host={host}")], &script)
-        };
-        let hosts = Self { managers: (0..size).map(manager).collect(), cluster, imds: Imds::fresh(5) };
-        (0..size).for_each(|host| hosts.await_serving(host));
-        hosts
-    }
-
-    fn await_serving(&self, host: usize) {
-        let log = || fs::read_to_string(self.cluster.path(&format!("etcd-{host}.log"))).unwrap_or_default();
-        wait::until("the member serves", || log().contains("ready to serve client requests"));
-    }
-
-    fn config(&self, host: usize, keys: &str) -> String {
-        let consumer = section(&["etcd-manager", "--cluster-name=etcd", &format!("--host={host}")], keys);
-        self.imds.section("storage") + &self.cluster.section(host) + &consumer
-    }
-
-    fn agent(&self, host: usize, keys: &str) -> Agent {
-        Agent::running(&self.config(host, keys))
-    }
-
-    fn starts(&self) -> Vec<usize> {
-        self.managers.iter().map(Program::starts).collect()
-    }
-
-    fn is_locked(&self, via: usize) -> bool {
-        let read = || self.cluster.ctl(via, &["get", "/hostkeel/restart-lock"]);
-        wait::for_value(|| Some(read()).filter(|output| output.code == 0).ok_or("etcd serves no read"))
-            .stdout
-            .len()
-            > 1
-    }
-
-    #[track_caller]
-    fn assert_no_two_were_down(&self) {
-        assert_eq!(fs::read_to_string(self.cluster.path("overlaps")).unwrap_or_default(), "");
-    }
-
-    /// Kills the agent of host 0 while its old member, which has been told to go, still looks healthy.
-    fn kill_agent_in_mid_restart(&self, keys: &str) -> Agent {
-        self.managers[0].switch("linger", true);
-        let mut agent = self.agent(0, keys);
-        self.managers[0].await_starts(2);
-        agent.kill();
-        agent
-    }
-}
 
 #[test]
 fn thirty_restarts_never_take_two_members_down_together() {
@@ -203,5 +119,19 @@ fn with_allow_downtime_and_no_lock_two_members_do_go_down_together() {
         let _agents = (hosts.kill_agent_in_mid_restart(keys), hosts.agent(1, keys));
         hosts.managers[1].await_starts(2);
         assert!(fs::read_to_string(hosts.cluster.path("overlaps")).unwrap().starts_with("etcd-1 and etcd-0"));
+    });
+}
+
+#[test]
+fn a_member_that_stops_after_the_lease_has_ended_still_holds_the_others_back() {
+    sandbox::isolated(|| {
+        let (hosts, keys) = (Hosts::start(3), format!("{LOCKED}restart_timeout = '1s'"));
+        let _killed = hosts.kill_agent_in_mid_restart(&keys);
+        let other = hosts.agent(1, &keys);
+        hosts.await_held_by_slow_stop(&other);
+        assert_eq!((hosts.starts(), hosts.is_locked(1)), (vec![2, 1, 1], false));
+        hosts.managers[0].switch("linger", false);
+        hosts.managers[1].await_starts(2);
+        hosts.assert_no_two_were_down();
     });
 }

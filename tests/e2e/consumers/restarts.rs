@@ -1,13 +1,15 @@
 //! Restarts that fail, and those that are held back, with no etcd.
 
 use std::fs;
+use std::process::Command;
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::imds::{self, Imds};
+use hostkeel_tests::process::Background;
 use hostkeel_tests::{sandbox, wait};
 
 use super::program::{IDLE, Program};
-use super::{SUBJECT, await_held_back, await_words, section};
+use super::{SUBJECT, await_held_back, await_words, section, write_old};
 
 fn config(imds: &Imds, keys: &str) -> String {
     imds.section("storage") + &section(&["uploader"], keys)
@@ -105,7 +107,7 @@ fn a_queued_command_or_an_unreadable_queue_or_a_damaged_record_holds_a_restart_b
 
         let command = "control/2026-03-01T10:00:00Z-000000/_command.json";
         for file in ["control/etcd-cluster-spec", "control/etcd-cluster-created", command] {
-            agent.write(&format!("draft/{file}"), "{}");
+            write_old(&agent, &format!("draft/{file}"), "{}");
         }
         fs::rename(agent.path("draft"), agent.path("store")).unwrap();
         await_held_back(&agent, command);
@@ -118,6 +120,8 @@ fn a_queued_command_or_an_unreadable_queue_or_a_damaged_record_holds_a_restart_b
         await_held_back(&agent, &format!("main/{command}"));
         assert_eq!(program.starts(), 1);
         fs::remove_file(agent.path("store/main").join(command)).unwrap();
+        await_held_back(&agent, "etcd-cluster-created is missing");
+        fs::rename(agent.path("store/main/control"), agent.path("store/control")).unwrap();
         program.await_starts(2);
     });
 }
@@ -135,5 +139,94 @@ fn neither_a_reload_nor_a_stop_cuts_a_restart_command_off_halfway() {
         agent.stop();
         program.switch("go", true);
         program.await_starts(2);
+    });
+}
+
+#[test]
+fn a_store_that_would_wipe_or_change_the_cluster_holds_a_restart_back() {
+    sandbox::isolated(|| {
+        let (imds, mut agent) = (Imds::fresh(5), Agent::new(""));
+        let (spec, created) = ("store/control/etcd-cluster-spec", "store/control/etcd-cluster-created");
+        let backup = format!("[backup.main]\nurl = 'file://{}'\n", agent.path("store").display());
+        agent.configure(&(backup + &config(&imds, "signal = 'TERM'\nkops_backup = 'main'")));
+        fs::create_dir(agent.path("store")).unwrap();
+        agent.start();
+        let program = Program::start(&["uploader"], IDLE);
+        let await_blocked = |cause: &str| {
+            wait::until(cause, || {
+                assert_eq!(program.starts(), 1);
+                agent.condition(SUBJECT).is_some_and(|condition| condition.message.contains(cause))
+            });
+        };
+        await_blocked("could wipe the cluster");
+        write_old(&agent, created, "{}");
+        await_blocked("etcd-cluster-spec is missing");
+        agent.write(spec, "{}");
+        await_blocked("is newer than the process");
+        write_old(&agent, created, "");
+        await_blocked("could wipe the cluster");
+        write_old(&agent, spec, "{}");
+        write_old(&agent, created, "{}");
+        program.await_starts(2);
+    });
+}
+
+#[test]
+fn a_signal_that_a_killed_agent_had_only_recorded_is_sent_by_the_next() {
+    sandbox::isolated(|| {
+        let imds = Imds::fresh(5);
+        let mut agent = Agent::running(&config(&imds, "signal = 'TERM'\nrestart_timeout = '2s'"));
+        let status = format!("/proc/{}/status", agent.pid());
+        let status_has = |words| fs::read_to_string(&status).unwrap().contains(words);
+        // strace skips the call, and kills the agent in its place.
+        let mut strace = Command::new("strace");
+        strace.args(["-qo/dev/null", "-einject=pidfd_send_signal:error=ESRCH:signal=KILL"]);
+        let _strace = Background::spawn(strace.arg(format!("-p{}", agent.pid())));
+        wait::until("strace is attached", || !status_has("TracerPid:\t0"));
+        let program = Program::start(&["uploader"], IDLE);
+        wait::until("the agent is killed", || status_has("zombie"));
+        assert_eq!(program.starts(), 1);
+        agent.start();
+        wait::until("it is restarted", || {
+            assert!(program.starts() > 1 || !agent.log().contains("RestartFailed"));
+            program.starts() > 1
+        });
+    });
+}
+
+#[test]
+fn a_process_that_two_sections_match_gets_one_signal() {
+    sandbox::isolated(|| {
+        let (imds, keys) = (Imds::fresh(5), "signal = 'USR1'\nrestart_timeout = '1s'");
+        let second = section(&["uploader"], keys).replace("main", "second");
+        let mut agent = Agent::running(&(config(&imds, keys) + &second));
+        let program =
+            Program::start(&["uploader"], "trap 'echo >>$DIR/signals' USR1; while :; do sleep 0.2; done");
+        for _ in 0..2 {
+            wait::until("one section has signalled, and the other waits", || {
+                let status = agent.cli(&["status"]).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+                assert!(status.matches("has not ended").count() < 2, "{status}");
+                status.contains("has not ended") && status.contains("the same process")
+            });
+            agent.kill();
+            agent.start();
+        }
+        assert_eq!(program.lines("signals").len(), 1);
+    });
+}
+
+#[test]
+fn the_startup_grace_does_not_cover_a_program_that_has_run() {
+    sandbox::isolated(|| {
+        let imds = Imds::fresh(3600);
+        let mut agent = Agent::running(&format!("startup_grace = '15m'\n{}", config(&imds, "")));
+        await_words(&agent, "Pending", "no process matches");
+        let program = Program::start(&["uploader"], IDLE);
+        agent.await_reason(SUBJECT, "Ok");
+        drop(program);
+        agent.await_reason(SUBJECT, "NotRunning");
+        agent.stop();
+        agent.start();
+        agent.await_reason(SUBJECT, "NotRunning");
     });
 }

@@ -137,7 +137,8 @@ fn the_identity_endpoint_answers_both_protocols_on_its_default_port() {
 fn on_condition_gets_the_same_variables() {
     sandbox::isolated(|| {
         shell("mount -t tmpfs tmpfs /run");
-        let agent = Agent::running(&format!("on_condition = ['sh', '-c', 'env >>/run/heard']\n{ABSENT_FILE}"));
+        let agent =
+            Agent::running(&format!("on_condition = ['sh', '-c', 'env >>/run/heard']\n{ABSENT_FILE}"));
         let fault = agent.await_reason("file:ca", "SourceMissing");
         for (name, value) in [
             ("SUBJECT", "file:ca"),

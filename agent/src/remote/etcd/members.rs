@@ -5,34 +5,75 @@ use std::net::SocketAddr;
 use anyhow::{Context, bail, ensure};
 use futures_util::future::try_join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use reqwest::Method;
 use serde_json::json;
 use url::Url;
 
-use super::Client;
 use super::wire::{Header, Member, Members};
+use super::{Client, Stop};
+use crate::remote::http::Limit;
 use crate::remote::quote;
 use crate::watch::etcd::config::{Etcd, MOST_MEMBERS, Peer};
 
 /// Of the URLs that one member advertises.
 const MAX_URLS: usize = 4;
 
-/// Counts the voters, if every member is healthy. Otherwise it says which one is not, and why.
-pub async fn count_healthy_voters(local: &Client, config: &Etcd) -> anyhow::Result<usize> {
-    let unhealthy = "the local etcd member is not healthy";
-    // After a linearizable read, the member has applied every change of membership.
-    let here = probe(local, false).await.context(unhealthy)?;
-    let Members { members } = local.call("cluster/member/list", json!({})).await.context(unhealthy)?;
-    if members.len() > MOST_MEMBERS || !members.iter().any(|member| member.id == here.member_id) {
-        bail!("etcd lists more than {MOST_MEMBERS} members, or not the local one");
+/// A cluster whose members have all just been found healthy.
+pub struct Healthy {
+    pub voters: usize,
+    pub local_member: u64,
+    others: Vec<(Member, Client)>,
+}
+
+impl Client {
+    pub async fn count_voters(&self) -> anyhow::Result<usize> {
+        let Members { members } = self.call("cluster/member/list", json!({})).await?;
+        Ok(members.iter().filter(|member| !member.is_learner).count())
     }
-    let others = members.iter().filter(|member| member.id != here.member_id);
-    try_join_all(others.map(async |member| {
-        let name = if member.name.is_empty() { format!("{:x}", member.id) } else { quote(&member.name, &[]) };
-        let found = find_healthy(member, here.cluster_id, config).await;
-        found.with_context(|| format!("etcd member {name} is not known to be healthy"))
-    }))
-    .await?;
-    Ok(members.iter().filter(|member| !member.is_learner).count())
+
+    /// Asks every member. The error says which one is not healthy, and why.
+    pub async fn check_all_members(&self, config: &Etcd) -> anyhow::Result<Healthy> {
+        let unhealthy = "the local etcd member is not healthy";
+        // After a linearizable read, the member has applied every change of membership.
+        let here = probe(self, false).await.context(unhealthy)?;
+        let Members { members } = self.call("cluster/member/list", json!({})).await.context(unhealthy)?;
+        if members.len() > MOST_MEMBERS || !members.iter().any(|member| member.id == here.member_id) {
+            bail!("etcd lists more than {MOST_MEMBERS} members, or not the local one");
+        }
+        let voters = members.iter().filter(|member| !member.is_learner).count();
+        let others = members.into_iter().filter(|member| member.id != here.member_id).map(async |member| {
+            let name =
+                if member.name.is_empty() { format!("{:x}", member.id) } else { quote(&member.name, &[]) };
+            let found = find_healthy(&member, here.cluster_id, config).await;
+            anyhow::Ok((
+                member,
+                found.with_context(|| format!("etcd member {name} is not known to be healthy"))?,
+            ))
+        });
+        Ok(Healthy { voters, local_member: here.member_id, others: try_join_all(others).await? })
+    }
+
+    /// In seconds since 1970, by the member's own clock.
+    async fn process_start(&self) -> anyhow::Result<f64> {
+        let request = self.http.request(Method::GET, self.url.join("/metrics")?);
+        let reply = self.http.fetch(request, Limit::mib(2)).await?;
+        let text = String::from_utf8_lossy(&reply.body);
+        let value = text.lines().find_map(|line| line.strip_prefix("process_start_time_seconds "));
+        Ok(value.context("its /metrics does not say when it started")?.parse()?)
+    }
+}
+
+impl Healthy {
+    /// Whether the member that was told to stop is this host's, has left the cluster, or has restarted.
+    pub async fn check_stop_is_over(&self, stop: &Stop) -> anyhow::Result<()> {
+        let Some((member, client)) = self.others.iter().find(|(member, _)| member.id == stop.member) else {
+            return Ok(());
+        };
+        let started = client.process_start().await?;
+        ensure!(started > stop.since.as_duration().as_secs_f64(), "it has not restarted yet");
+        // The earlier answer may have come from the old process.
+        probe(client, member.is_learner).await.map(drop)
+    }
 }
 
 /// Says who answered, if that member is healthy.

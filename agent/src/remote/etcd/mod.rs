@@ -7,8 +7,7 @@ mod wire;
 
 use std::net::SocketAddr;
 
-pub use lock::Lease;
-pub use members::count_healthy_voters;
+pub use lock::{Lease, Stop};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

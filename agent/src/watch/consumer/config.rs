@@ -10,9 +10,10 @@ use serde::Deserialize;
 
 use crate::config::{BadKey, Command, Hook, Period, bad_key, require};
 use crate::remote;
-use crate::token::config::Issuer;
+use crate::token::config::{Issuer, Keystone};
 use crate::watch::backup::config::Backup;
 use crate::watch::etcd::config::Etcd;
+use crate::watch::reach::config::Reach;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +42,9 @@ pub struct Restart {
     pub method: Method,
     pub etcd_lock: Option<Etcd>,
     pub kops_backup: Option<Backup>,
+    pub requires: Vec<(String, Reach)>,
+    /// The agent's own login, to compare the program's with.
+    pub keystone: Option<Keystone>,
     pub allow_downtime: bool,
     /// Where it is absent, it follows from the token's lifetime.
     pub timeout: Option<Duration>,
@@ -87,10 +91,18 @@ pub struct Keys {
     /// under 5 minutes.
     restart_timeout: Option<Period>,
     /// The name of the etcd section of the member that the program runs. Through it, one host restarts at a time.
+    /// The command line of the program or its child must show that member's port.
     etcd_lock: Option<String>,
-    /// The name of a backup section. No restart is made while a command is queued in its `control/`.
+    /// The name of the backup section of etcd-manager's `--backup-store`. No restart is made while its
+    /// `control/` would make a new leader restore, change or wipe the cluster.
     kops_backup: Option<String>,
-    /// Restarts an etcd member even with fewer than three voters, or with no `etcd_lock`.
+    /// The names of reach sections for the services that the program needs to start. Each is tried just
+    /// before a restart, and must answer.
+    #[serde(default)]
+    requires: Vec<String>,
+    /// Restarts an etcd member even with fewer than three voters, or with no `etcd_lock`. The API server is
+    /// then down at each restart, and stays down if the program cannot start again. The agent cannot rule
+    /// that out: the program may lack a cloud permission, its image, or a service that is not in `requires`.
     #[serde(default)]
     allow_downtime: bool,
 }
@@ -101,10 +113,11 @@ impl Kind for Consumer {
 
     fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
         let Keys { token, process, allow_downtime, .. } = keys;
-        let (whose, login) = match &config.token(&token).map_err(|why| bad_key("token", why))?.issuer {
-            Issuer::Azure(azure) => (azure.whose(), Login::Shared),
-            Issuer::Keystone(_) => (token.clone(), Login::Own),
-        };
+        let (whose, login, keystone) =
+            match &config.token(&token).map_err(|why| bad_key("token", why))?.issuer {
+                Issuer::Azure(azure) => (azure.whose(), Login::Shared, None),
+                Issuer::Keystone(keystone) => (token.clone(), Login::Own, Some(keystone.clone())),
+            };
         require(
             process.first().is_some_and(|program| !program.contains(" -")),
             "process",
@@ -115,10 +128,20 @@ impl Kind for Consumer {
         // The guards are checked even with no restart, so that turning one on brings no surprise.
         let etcd_lock = named(config, "etcd_lock", keys.etcd_lock)?;
         let kops_backup = named(config, "kops_backup", keys.kops_backup)?;
+        let reach = |name: String| config.get::<Reach>(&name).cloned().map(|reach| (name, reach));
+        let requires = keys.requires.into_iter().map(reach).collect::<Result<_, _>>();
+        let requires = requires.map_err(|why| bad_key("requires", why))?;
         let timeout = keys.restart_timeout.map(|timeout| timeout.0);
         let method = signal.map(Method::Signal).or(command.map(Method::Command));
-        let restart =
-            method.map(|method| Restart { method, etcd_lock, kops_backup, allow_downtime, timeout });
+        let restart = method.map(|method| Restart {
+            method,
+            etcd_lock,
+            kops_backup,
+            requires,
+            keystone,
+            allow_downtime,
+            timeout,
+        });
         Ok(Self { token, whose, login, process, restart })
     }
 }
@@ -177,6 +200,7 @@ mod tests {
             ("process = 'p'\nsignal = 'TERM'\nrestart = ['x']", "only one of"),
             ("process = 'p'\netcd_lock = 'other'", "no [etcd.other]"),
             ("process = 'p'\nkops_backup = 'e'", "no [backup.e]"),
+            ("process = 'p'\nrequires = ['e']", "no [reach.e]"),
         ] {
             let error = consumer(keys).unwrap_err();
             assert!(error.contains(cause), "{keys}: {error}");

@@ -21,12 +21,22 @@ pub struct Seen {
     pub expiry: Option<Expiry>,
     /// Of a restart that has begun.
     pub progress: Option<Progress>,
+    pub restart_began: Option<Uptime>,
     pub obstacle: Option<Obstacle>,
+    /// Whether a process has matched in this boot.
+    pub has_run: bool,
 }
 
 pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Verdict {
     let command = config.process.join(" ");
     let by_hand = "Read the program's log, and restart it by hand; the agent asks no process twice";
+    let restarting = |what: &str| {
+        // A restart that began in time is no failure. One that began late is no recovery yet.
+        let began = seen.restart_began.unwrap_or(now);
+        let is_late = seen.expiry.is_some_and(|expiry| expiry.latest + HANDOVER <= began);
+        let reason = if is_late { Reason::TokenExpired } else { Reason::TokenExpiring };
+        Verdict::new(reason, format!("`{command}` is being restarted for a new token: {what}"), "")
+    };
     match (&seen.processes[..], &seen.progress) {
         ([], Some(Progress::Failed(why))) => Verdict::new(
             Reason::NotRunning,
@@ -36,11 +46,13 @@ pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Verdict {
         (_, Some(Progress::Failed(why))) => {
             Verdict::new(Reason::RestartFailed, format!("the restart of `{command}` failed: {why}"), by_hand)
         }
-        (_, Some(Progress::Waiting(what))) => {
-            let is_late = seen.expiry.is_some_and(|expiry| expiry.latest + HANDOVER <= now);
-            let reason = if is_late { Reason::TokenExpired } else { Reason::TokenExpiring };
-            Verdict::new(reason, format!("`{command}` is being restarted for a new token: {what}"), "")
-        }
+        (_, Some(Progress::Waiting(what))) => restarting(what),
+        (_, Some(Progress::NotTriggered)) => restarting("it has not been told to stop yet"),
+        ([], _) if seen.has_run => Verdict::new(
+            Reason::NotRunning,
+            format!("`{command}` has ended, and no process matches now"),
+            "Read the program's log, and start it again",
+        ),
         ([], _) => Verdict::new(
             Reason::NotRunning,
             format!("no process matches `{command}`"),
@@ -97,8 +109,15 @@ fn judge_token(
     };
     let message = format!("the token of {} (process {}) {expiry}", config.process[0], process.pid);
     match (obstacle, &config.restart) {
+        (Some(Obstacle { cause, hint, is_lasting: true }), _) if reason != Reason::TokenExpired => {
+            Verdict::new(
+                Reason::RestartBlocked,
+                format!("{message}; it will never be restarted, because {cause}"),
+                hint,
+            )
+        }
         _ if reason == Reason::Ok => Verdict::ok(message),
-        (Some(Obstacle { cause, hint }), _) => {
+        (Some(Obstacle { cause, hint, .. }), _) => {
             let reason = if reason == Reason::TokenExpired { reason } else { Reason::RestartBlocked };
             Verdict::new(reason, format!("{message}; it is not restarted, because {cause}"), hint)
         }
@@ -131,8 +150,15 @@ mod tests {
 
     fn verdict(restarts: bool, seen: &Seen, now: u32) -> Verdict {
         let method = Method::Signal(Signal::SIGTERM);
-        let restart =
-            Restart { method, etcd_lock: None, kops_backup: None, allow_downtime: false, timeout: None };
+        let restart = Restart {
+            method,
+            etcd_lock: None,
+            kops_backup: None,
+            requires: Vec::new(),
+            keystone: None,
+            allow_downtime: false,
+            timeout: None,
+        };
         let config = Consumer {
             whose: String::new(),
             token: "t".into(),
@@ -152,12 +178,22 @@ mod tests {
     fn the_reason_follows_the_life_of_the_token() {
         let known = || running(Some(90), 90, 60);
         let blocked = || Seen { obstacle: Some(Obstacle::new("the cause", "")), ..known() };
+        let never = || Seen { obstacle: Some(Obstacle::lasting("the cause", "")), ..known() };
+        let restarting = |began| Seen {
+            progress: Some(Progress::Waiting(String::new())),
+            restart_began: Some(at(began)),
+            ..known()
+        };
         for (restarts, seen, now, reason, words) in [
             (false, known(), 59, Ok, "expires in 31s"),
             (false, known(), 60, TokenExpiring, "expires in 30s"),
             (false, known(), 90, TokenExpired, "expired 0s ago"),
             (true, known(), 94, TokenExpiring, "just run out"),
             (true, known(), 95, TokenExpired, "expired 5s ago"),
+            (true, never(), 10, RestartBlocked, "never be restarted"),
+            (true, never(), 90, TokenExpired, "the cause"),
+            (true, restarting(91), 200, TokenExpiring, "being restarted"),
+            (true, restarting(95), 200, TokenExpired, "being restarted"),
             (true, blocked(), 60, RestartBlocked, "the cause"),
             (true, blocked(), 90, TokenExpired, "the cause"),
             (false, running(Some(90), 100, 60), 10, Ok, "at the earliest"),

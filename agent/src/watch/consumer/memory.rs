@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::history::History;
 use crate::host::clock::boot_id;
+use crate::host::process::Process;
 use crate::host::store::Store;
 use crate::watch::consumer::config::{Consumer, Method};
-use crate::watch::consumer::restart::{Attempt, Obstacle};
+use crate::watch::consumer::restart::{Attempt, Obstacle, record_unreadable};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
@@ -21,14 +22,13 @@ pub struct Memory {
     #[serde(rename = "order")]
     restart_key: Vec<String>,
     pub attempt: Option<Attempt>,
+    /// The last process that matched in this boot.
+    pub last_process: Option<Process>,
 }
 
 impl Memory {
     pub async fn load(store: &Store, name: &str, config: &Consumer) -> Result<Self, Obstacle> {
-        let stored = store.load::<Self>(&file_name(name)).await.map_err(|error| {
-            let cause = format!("cannot tell whether a restart is under way: {error}");
-            Obstacle::new(cause, "Check the disk under state_dir, and delete that file if it is damaged")
-        })?;
+        let stored = store.load::<Self>(&file_name(name)).await.map_err(record_unreadable)?;
         let boot_id = boot_id();
         // No process outlives a boot, and a lease runs out by itself.
         let stored = stored.filter(|stored| stored.boot_id == boot_id).unwrap_or_default();
@@ -36,7 +36,8 @@ impl Memory {
         let history = if stored.identity_key == identity_key { stored.history } else { History::default() };
         // A corrected config may restart the same process again.
         let attempt = stored.attempt.filter(|_| stored.restart_key == restart_key);
-        Ok(Self { boot_id, identity_key, history, restart_key, attempt })
+        let last_process = stored.last_process.filter(|_| stored.restart_key.starts_with(&config.process));
+        Ok(Self { boot_id, identity_key, history, restart_key, attempt, last_process })
     }
 
     pub async fn save(&self, store: &Store, name: &str) -> io::Result<()> {

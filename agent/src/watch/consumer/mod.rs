@@ -15,6 +15,7 @@ use judge::{HANDOVER, Seen, judge};
 use memory::Memory;
 
 use super::{Context, Watcher};
+use crate::act::restarts;
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Gauge, Reason, Reporter, Verdict};
 use crate::host::clock::Uptime;
@@ -40,6 +41,8 @@ pub(super) struct ConsumerWatcher {
     is_unsaved: bool,
     /// What stopped the last try, where the preflight checks cannot see it.
     last_obstacle: Option<Obstacle>,
+    /// The last count that etcd gave.
+    voters: Option<usize>,
     /// When the matching processes last changed.
     changed: Uptime,
     next_scan: Uptime,
@@ -59,6 +62,7 @@ impl ConsumerWatcher {
             is_ready: false,
             is_unsaved: false,
             last_obstacle: None,
+            voters: None,
             changed: Uptime::now(),
             next_scan: Uptime::default(),
             next_look: Uptime::default(),
@@ -97,11 +101,29 @@ impl ConsumerWatcher {
             self.note_token();
         }
         self.seen.expiry = self.expiry();
+        self.seen.has_run = self.memory.last_process.is_some();
         self.seen.progress = match &self.memory.attempt {
             Some(attempt) => Some(attempt.progress(&self.seen.processes, self.etcd_lock()).await),
-            None => None,
+            None => self.restart_by_another().await,
         };
+        self.seen.restart_began = self.memory.attempt.as_ref().map(|attempt| attempt.began);
+        // Before the first post, so that the journal never promises a restart that cannot happen.
+        if has_changed {
+            self.seen.obstacle = self.config_obstacle().await;
+        }
         Ok(())
+    }
+
+    /// While another section restarts the same program, its absence is no fault.
+    async fn restart_by_another(&self) -> Option<Progress> {
+        let last = self.memory.last_process.filter(|_| self.seen.processes.is_empty())?;
+        let other = restarts::by_another(&self.context.store, &self.name, last).await.ok()??;
+        (Uptime::now() < other.until).then(|| Progress::Waiting(format!("see consumer:{}", other.consumer)))
+    }
+
+    async fn config_obstacle(&mut self) -> Option<Obstacle> {
+        let restart = self.config.restart.clone().filter(|_| self.memory.attempt.is_none())?;
+        self.check_config(&restart, self.only_process()?).await.err()
     }
 
     /// True if they are not those of the last look. While the one process runs, a scan is rare.
@@ -117,6 +139,9 @@ impl ConsumerWatcher {
         if has_changed {
             (self.seen.processes, self.changed) = (found, Uptime::now());
             (self.seen.obstacle, self.last_obstacle) = (None, None);
+        }
+        if let Some(&process) = self.seen.processes.last() {
+            self.is_unsaved |= self.memory.last_process.replace(process) != Some(process);
         }
         Ok(has_changed)
     }
@@ -137,6 +162,10 @@ impl ConsumerWatcher {
 
     /// Looks for obstacles as soon as the token is due, so that they show before IMDS has a new one.
     async fn consider_restart(&mut self) {
+        if let Some(obstacle) = self.config_obstacle().await {
+            self.seen.obstacle = Some(obstacle);
+            return;
+        }
         let now = Uptime::now();
         let due = self.seen.expiry.filter(|expiry| expiry.due <= now && self.memory.attempt.is_none());
         let (Some(restart), Some(process), Some(expiry)) = (&self.config.restart, self.only_process(), due)
@@ -150,6 +179,8 @@ impl ConsumerWatcher {
             let obstacle = self.preflight(restart, process).await.err();
             self.is_ready = has_later_token && obstacle.is_none();
             self.seen.obstacle = obstacle.or(self.last_obstacle.clone());
+        } else {
+            self.seen.obstacle.take_if(|obstacle| obstacle.is_lasting);
         }
     }
 
@@ -216,6 +247,9 @@ impl Watcher for ConsumerWatcher {
         }
         if self.seen.progress == Some(Progress::Done) {
             self.finish().await;
+        } else if self.seen.progress == Some(Progress::NotTriggered) {
+            self.abandon().await;
+            self.next_look = began;
         } else if self.is_ready
             && let (Some(restart), Some(process), Some(expiry)) =
                 (self.config.restart.clone(), self.only_process(), self.seen.expiry)

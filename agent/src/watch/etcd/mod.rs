@@ -158,7 +158,11 @@ impl EtcdWatcher {
 impl Watcher for EtcdWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         let name = reporter.subject().name();
-        reporter.post(self.look(name).await.map_or_else(|verdict| verdict, |seen| judge(name, &seen)));
+        let began = crate::host::clock::Uptime::now();
+        let verdict = self.look(name).await.map_or_else(|verdict| verdict, |seen| judge(name, &seen));
+        reporter.post(
+            super::planned_restart::excuse_etcd(verdict, &self.config, &self.context.store, began).await,
+        );
     }
 
     async fn wait(&mut self) {

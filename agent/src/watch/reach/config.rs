@@ -63,8 +63,8 @@ impl Kind for Reach {
 }
 
 impl Section for Reach {
-    fn start(&self, _: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::ReachWatcher::new(self.clone()))
+    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::ReachWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -5,30 +5,36 @@ pub mod config;
 mod http;
 mod judge;
 
+use std::rc::Rc;
+
 use attempt::Attempt;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::Watcher;
+use super::planned_restart::excuse_api_server;
+use super::{Context, Watcher};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter, State};
+use crate::host::clock::Uptime;
 use crate::token::CallError;
 use crate::watch::reach::config::Reach;
 
 pub(super) struct ReachWatcher {
     config: Reach,
+    context: Rc<Context>,
     reason: Reason,
 }
 
 impl ReachWatcher {
-    pub fn new(config: Reach) -> Self {
-        Self { config, reason: Reason::Pending }
+    pub fn new(config: Reach, context: Rc<Context>) -> Self {
+        Self { config, context, reason: Reason::Pending }
     }
 }
 
 impl Watcher for ReachWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         for is_second in [false, true] {
+            let began = Uptime::now();
             let attempt = Attempt::make(&self.config).await;
             if let Ok(Attempt { certificate_ends: Some(end), .. }) = &attempt {
                 reporter.gauge(Gauge::CertificateExpiry, Some(end.as_second() as f64));
@@ -42,7 +48,8 @@ impl Watcher for ReachWatcher {
             // One lost attempt raises nothing.
             if is_second || verdict.reason.state() != State::Fail || verdict.reason == self.reason {
                 self.reason = verdict.reason;
-                return reporter.post(verdict);
+                return reporter
+                    .post(excuse_api_server(verdict, &self.config.url, &self.context.store, began).await);
             }
             sleep(self.config.every.min(SECOND)).await;
         }

@@ -6,26 +6,27 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::guards::{self, Obstacle};
+use super::target::Target;
 use crate::act::hook;
-use crate::duration::human;
+use crate::duration::{SECOND, human};
 use crate::host::clock::Uptime;
 use crate::host::process::Process;
 use crate::remote::Error;
-use crate::remote::etcd::{Client, Lease};
+use crate::remote::etcd::{Client, Lease, Stop};
 use crate::watch::consumer::config::{Method, Restart};
 use crate::watch::etcd::config::Etcd;
 
-/// Room for reading the pause and recording the restart, on a slow disk.
+/// Time for reading the pause from a slow disk, and for one write to etcd.
 const CHECKS_HOLD_FOR: Duration = Duration::from_secs(5);
 
-/// One restart. It is stored before it begins, so that a later agent finishes it and never repeats it.
+/// One restart. It is stored before it begins, so that a later agent can finish it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     old: Process,
     /// The etcd that `old` runs. It may go on serving for a while after `old` has ended.
     old_members: Vec<Process>,
     pub began: Uptime,
-    /// When the signal was sent, or the command ended.
+    /// When the signal was sent, or the command began or ended. Until then it equals `began`.
     #[serde(rename = "struck")]
     triggered: Uptime,
     timeout: Duration,
@@ -35,6 +36,8 @@ pub struct Attempt {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
+    /// The restart was recorded, and the program has not been told to stop.
+    NotTriggered,
     /// What has not happened yet.
     Waiting(String),
     /// The restart is still followed, since a new process may come late.
@@ -43,24 +46,40 @@ pub enum Progress {
 }
 
 impl Attempt {
-    /// Takes the lock, if there is one. From here on, [`Self::release`] must be called.
-    pub async fn prepare(restart: &Restart, old: Process, timeout: Duration) -> Result<Self, Obstacle> {
-        let (old_members, began) = (guards::members_run_by(old).await?, Uptime::now());
+    /// Takes the lock, if there is one. From here on, [`Self::unlock`] must be called.
+    pub async fn prepare(restart: &Restart, target: &Target, timeout: Duration) -> Result<Self, Obstacle> {
+        let (old, old_members, began) = (target.process, target.members.clone(), Uptime::now());
         let lease = match &restart.etcd_lock {
-            Some(etcd) => Some(lock(etcd, old, lease_term(&restart.method, timeout)).await?),
+            Some(etcd) => Some(lock(etcd, old, 3 * timeout + command_time(&restart.method)).await?),
             None => None,
         };
         Ok(Self { old, old_members, began, triggered: began, timeout, lease, failure: None })
     }
 
-    /// The last step before [`Self::trigger`]. `checked` is when the guards gave their answer.
-    pub fn confirm(&self, checked: Uptime) -> Result<(), Obstacle> {
-        let now = Uptime::now();
-        if self.lease.is_some() && now - self.began > self.timeout {
-            let cause = format!("the checks used up over {} of the lock's lease", human(self.timeout));
+    /// When the restart's time is up, if the program is told to stop now.
+    pub fn deadline(&self, method: &Method) -> Uptime {
+        Uptime::now() + self.timeout + command_time(method)
+    }
+
+    /// Holds the other hosts back until `member` has restarted, however long that takes.
+    pub async fn record_stop(&self, restart: &Restart, member: u64) -> Result<(), Obstacle> {
+        let Some((etcd, lease)) = restart.etcd_lock.as_ref().zip(self.lease) else { return Ok(()) };
+        // etcd rounds the boot time down to a second, so it reports its start up to that much too early.
+        let before_now = Uptime(Uptime::now().0.saturating_sub(SECOND));
+        let since = self.old_members.iter().map(|member| member.started).fold(before_now, Uptime::max);
+        let until = self.deadline(&restart.method).to_timestamp();
+        let stop = Stop { member, host: host_name(), since: since.to_timestamp(), until };
+        let is_held = async { Client::local(etcd).await?.record_stop(lease, &stop).await };
+        if !is_held.await.map_err(guards::lock_unknown)? {
+            let cause = "the etcd lock ended during the checks";
             return Err(Obstacle::new(cause, "Find what is slow, or raise restart_timeout"));
         }
-        if now - checked > CHECKS_HOLD_FOR {
+        Ok(())
+    }
+
+    /// The last step before [`Self::trigger`]. `checked` is when the guards gave their answer.
+    pub fn confirm(&self, checked: Uptime) -> Result<(), Obstacle> {
+        if Uptime::now() - checked > CHECKS_HOLD_FOR {
             return Err(Obstacle::new(
                 "the agent stalled after its checks",
                 "Look for a hung disk or a suspend",
@@ -70,6 +89,11 @@ impl Attempt {
             return Err(Obstacle::new("the process has just ended", ""));
         }
         Ok(())
+    }
+
+    /// This attempt as it is once the program has been told to stop.
+    pub fn as_triggered(&self) -> Self {
+        Self { triggered: Uptime::now(), ..self.clone() }
     }
 
     /// Sends the signal, or runs the command.
@@ -88,6 +112,9 @@ impl Attempt {
 
     /// How far it has come, given the processes that match now.
     pub async fn progress(&self, found: &[Process], etcd: Option<&Etcd>) -> Progress {
+        if self.triggered == self.began && self.old.is_running() {
+            return Progress::NotTriggered;
+        }
         let Err(missing) = self.check_new_process(found, etcd).await else { return Progress::Done };
         match &self.failure {
             Some(failure) => Progress::Failed(failure.clone()),
@@ -109,7 +136,7 @@ impl Attempt {
         read.await.map(drop).context("the etcd member serves no read")
     }
 
-    pub async fn release(&self, etcd: Option<&Etcd>) -> Result<(), Error> {
+    pub async fn unlock(&self, etcd: Option<&Etcd>) -> Result<(), Error> {
         match etcd.zip(self.lease) {
             Some((etcd, lease)) => Client::local(etcd).await?.unlock(lease).await,
             None => Ok(()),
@@ -117,17 +144,20 @@ impl Attempt {
     }
 }
 
-/// No keep-alive: it would go through the very member that is down, from an agent that may be killed.
-fn lease_term(method: &Method, timeout: Duration) -> Duration {
+fn command_time(method: &Method) -> Duration {
     match method {
-        Method::Signal(_) => 3 * timeout,
-        Method::Command(command) => 3 * timeout + command.timeout,
+        Method::Signal(_) => Duration::ZERO,
+        Method::Command(command) => command.timeout,
     }
 }
 
+fn host_name() -> String {
+    nix::unistd::gethostname().unwrap_or_default().display().to_string()
+}
+
+/// No keep-alive: it would go through the very member that is down, from an agent that may be killed.
 async fn lock(etcd: &Etcd, process: Process, term: Duration) -> Result<Lease, Obstacle> {
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    let holder = format!("{}, for process {}", host.display(), process.pid);
+    let holder = format!("{}, for process {}", host_name(), process.pid);
     let lease = async { Client::local(etcd).await?.lock(&holder, term).await };
     lease.await.map_err(guards::lock_unknown)?.ok_or_else(|| guards::lock_held("another host"))
 }

@@ -1,10 +1,10 @@
 //! What must hold before a restart. Each check only reads, and fails when in doubt.
 
-use crate::act::pause;
+use crate::act::{pause, restarts};
 use crate::host::process::Process;
 use crate::host::store::Store;
-use crate::remote::Error;
-use crate::remote::etcd::{self, Client};
+use crate::remote::etcd::Client;
+use crate::remote::{Error, quote};
 use crate::watch::consumer::config::Restart;
 
 /// With fewer, there is no quorum while one is down.
@@ -15,11 +15,17 @@ const MIN_VOTERS: usize = 3;
 pub struct Obstacle {
     pub cause: String,
     pub hint: String,
+    /// Whether only a change of the config can remove it.
+    pub is_lasting: bool,
 }
 
 impl Obstacle {
     pub fn new(cause: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { cause: cause.into(), hint: hint.into() }
+        Self { cause: cause.into(), hint: hint.into(), is_lasting: false }
+    }
+
+    pub fn lasting(cause: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { is_lasting: true, ..Self::new(cause, hint) }
     }
 }
 
@@ -34,29 +40,52 @@ pub async fn check_pause(store: &Store) -> Result<(), Obstacle> {
     }
 }
 
-/// Whether etcd can do without the member on this host.
-pub async fn check_quorum(restart: &Restart, process: Process) -> Result<(), Obstacle> {
-    let Some(config) = &restart.etcd_lock else {
-        if restart.allow_downtime || members_run_by(process).await?.is_empty() {
-            return Ok(());
-        }
-        let cause = "it runs an etcd member, and nothing keeps the other hosts from restarting theirs";
-        return Err(Obstacle::new(cause, "Set etcd_lock"));
-    };
+/// Whether another section is restarting the same process.
+pub async fn check_not_taken(store: &Store, consumer: &str, process: Process) -> Result<(), Obstacle> {
+    let other = restarts::by_another(store, consumer, process).await.map_err(record_unreadable)?;
+    other.map_or(Ok(()), |other| Err(taken_by(&other.consumer)))
+}
+
+pub fn check_voters(restart: &Restart, voters: usize) -> Result<(), Obstacle> {
+    if voters >= MIN_VOTERS || restart.allow_downtime {
+        return Ok(());
+    }
+    Err(Obstacle::lasting(
+        format!(
+            "etcd has fewer than three voters ({voters}) and would lose its quorum, and allow_downtime is not set"
+        ),
+        "Set allow_downtime = true to accept an outage of the API server at each restart, which lasts until \
+         the program can start again",
+    ))
+}
+
+/// The member on this host, which etcd can do without.
+pub struct LocalMember {
+    pub id: u64,
+    /// Whether an earlier try may have told it to stop.
+    pub was_told_to_stop: bool,
+}
+
+pub async fn check_quorum(restart: &Restart) -> Result<Option<LocalMember>, Obstacle> {
+    let Some(config) = &restart.etcd_lock else { return Ok(None) };
     let local = Client::local(config).await.map_err(lock_unknown)?;
-    let voters = etcd::count_healthy_voters(&local, config).await.map_err(|cause| {
-        Obstacle::new(
-            format!("{cause:#}"),
-            "Bring that member back; if it is up, list every member's address in `peers`",
-        )
+    let cluster = local.check_all_members(config).await.map_err(|cause| {
+        let hint = "Bring that member back; if it is up, list every member's address in `peers`";
+        Obstacle::new(format!("{cause:#}"), hint)
     })?;
-    if voters < MIN_VOTERS && !restart.allow_downtime {
+    check_voters(restart, cluster.voters)?;
+    let stop = local.last_stop().await.map_err(lock_unknown)?;
+    if let Some(stop) = &stop
+        && let Err(why) = cluster.check_stop_is_over(stop).await
+    {
+        let host = quote(&stop.host, &[]);
         return Err(Obstacle::new(
-            format!("etcd has fewer than three voters ({voters}), so it would lose its quorum"),
-            "Set allow_downtime = true to accept a short outage of the API server",
+            format!("the etcd member on {host} was told to stop at {:.0}, and {why:#}", stop.since),
+            "Restart that member; if you know that it will not stop, run `etcdctl del --prefix /hostkeel/restart-lock`",
         ));
     }
-    Ok(())
+    let id = cluster.local_member;
+    Ok(Some(LocalMember { id, was_told_to_stop: stop.is_some_and(|stop| stop.member == id) }))
 }
 
 /// Saves etcd a write, and names the holder. Only taking the lock decides.
@@ -66,9 +95,18 @@ pub async fn check_lock_is_free(restart: &Restart) -> Result<(), Obstacle> {
     holder.await.map_err(lock_unknown)?.map_or(Ok(()), |holder| Err(lock_held(&holder)))
 }
 
-pub(super) async fn members_run_by(process: Process) -> Result<Vec<Process>, Obstacle> {
-    let members = process.family_named("etcd").await;
-    members.map_err(|error| Obstacle::new(error.to_string(), "Look for a stuck process in `journalctl -k`"))
+pub fn record_unreadable(error: std::io::Error) -> Obstacle {
+    Obstacle::new(
+        format!("cannot tell whether a restart is under way: {error}"),
+        "Check the disk under state_dir, and delete that file if it is damaged",
+    )
+}
+
+pub(super) fn taken_by(consumer: &str) -> Obstacle {
+    Obstacle::new(
+        format!("consumer:{consumer} has told the same process to stop"),
+        "Keep one section for each program; if the process does not stop, restart it by hand",
+    )
 }
 
 pub(super) fn lock_held(holder: &str) -> Obstacle {
