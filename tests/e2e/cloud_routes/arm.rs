@@ -20,10 +20,12 @@ pub type Meddler = Box<dyn FnMut(&Request, &mut World) -> Option<Response> + Sen
 
 #[derive(Default)]
 pub struct World {
-    /// By name: prefix and next hop.
+    /// By name: prefix, and next hop or its type.
     pub routes: BTreeMap<String, (String, String)>,
     /// By the id of a NIC, load balancer or firewall: its address in the subnet 10.0.0.0/24.
     pub holders: BTreeMap<String, String>,
+    /// As Azure does when a subnet has many.
+    pub hides_subnet_users: bool,
     /// Routes that are being deleted, and for how many more reads.
     deleting: BTreeMap<String, u32>,
     /// The table and its routes share one etag.
@@ -180,15 +182,22 @@ impl World {
             // ARM gives these ids in upper case.
             let users: Vec<_> =
                 self.holders.keys().map(|id| json!({"id": configuration_id(id).to_uppercase()})).collect();
-            let properties =
-                json!({"addressPrefix": "10.0.0.0/24", "ipConfigurations": users, "delegations": []});
+            let mut properties = json!({"addressPrefix": "10.0.0.0/24", "delegations": []});
+            if !self.hides_subnet_users {
+                properties["ipConfigurations"] = users.into();
+            }
             Response::new(200, json!({"id": SUBNET, "name": "nodes", "properties": properties}))
         } else if let Some(id) = self.holders.keys().find(|id| is(id)) {
             Response::new(200, self.holder(id))
         } else if is(&format!("{TABLE}/routes")) {
             page(request, self.routes.keys().map(|name| self.route(name)).collect())
         } else if collection == "virtualmachinescalesets" {
-            page(request, vec![json!({"name": "nodes", "properties": {"orchestrationMode": "Uniform"}})])
+            page(
+                request,
+                vec![
+                    json!({"id": format!("{path}/nodes"), "name": "nodes", "properties": {"orchestrationMode": "Uniform"}}),
+                ],
+            )
         } else if ["networkinterfaces", "loadbalancers"].contains(&collection) {
             let of_scale_set = path.contains("microsoft.compute");
             if of_scale_set && request.query("api-version").unwrap() != "2018-10-01" {
@@ -208,8 +217,10 @@ impl World {
 
     fn route(&self, name: &str) -> Value {
         let (prefix, hop) = &self.routes[name];
-        let properties =
-            json!({"addressPrefix": prefix, "nextHopType": "VirtualAppliance", "nextHopIpAddress": hop});
+        let properties = match hop.as_str() {
+            "None" => json!({"addressPrefix": prefix, "nextHopType": hop}),
+            _ => json!({"addressPrefix": prefix, "nextHopType": "VirtualAppliance", "nextHopIpAddress": hop}),
+        };
         json!({"id": format!("{TABLE}/routes/{name}"), "name": name, "etag": self.etag(), "properties": properties})
     }
 

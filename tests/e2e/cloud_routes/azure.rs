@@ -7,9 +7,7 @@ use hostkeel_tests::process::shell;
 use hostkeel_tests::{sandbox, wait};
 
 use super::arm::{Arm, elsewhere, error, instance, nic};
-use super::{PODS, verdicts};
-
-const APPLY: [&str; 4] = ["routes", "prune", "pods", "--apply"];
+use super::{APPLY, FORCE, PODS, verdicts};
 
 #[test]
 fn the_route_that_blocks_a_new_node_is_named_and_after_the_prune_the_new_one_is_accepted() {
@@ -72,7 +70,7 @@ fn routes_that_are_not_surely_dead_are_left_alone() {
         );
         let found = agent.check(PODS);
         assert_eq!((found.state.as_str(), found.reason.as_str()), ("warn", "ConflictingRoutes"));
-        assert_eq!(agent.cli(&[&APPLY[..], &["--force"]].concat()).success(), "nothing to delete\n");
+        assert_eq!(agent.cli(&FORCE).success(), "nothing to delete\n");
         assert!(arm.deletions().is_empty());
     });
 }
@@ -86,7 +84,7 @@ fn more_than_half_needs_force() {
         let refusal = agent.cli(&APPLY);
         assert!(refusal.code == 1 && refusal.stderr.contains("3 of the 4"), "{refusal:?}");
         assert!(arm.deletions().is_empty());
-        agent.cli(&[&APPLY[..], &["--force"]].concat()).success();
+        agent.cli(&FORCE).success();
         assert_eq!(arm.world().routes.keys().collect::<Vec<_>>(), ["node3"]);
     });
 }

@@ -24,8 +24,8 @@ fn a_listing_that_fails_is_cut_short_or_is_empty_makes_nothing_stale() {
             ("/networkinterfaces", page("?api-version=1"), "pages repeat"),
             ("/networkinterfaces", Response::new(200, "{}"), "unexpected shape"),
             ("/networkinterfaces", Response::new(200, r#"{"value": ["#), "other than JSON"),
-            ("/routes", Response::new(200, json!({"value": vec![json!({}); 70_001]})), "more than 70000"),
-            ("/routetables/t", Response::new(200, "{}"), "attached to no subnet"),
+            ("/routes", Response::new(200, json!({"value": vec![json!({}); 30_001]})), "beyond the limit"),
+            ("/routetables/t", Response::new(200, "{}"), "unexpected shape"),
         ] {
             let arm = Arm::cluster();
             arm.world().holders.remove(&instance(0));

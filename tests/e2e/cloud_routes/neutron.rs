@@ -5,7 +5,7 @@ use hostkeel_tests::process::shell;
 use hostkeel_tests::sandbox;
 use serde_json::{Value, json};
 
-use super::{PODS, neutron_agent, verdicts};
+use super::{FORCE, PODS, neutron_agent, verdicts};
 use crate::services::openstack::{Account, KEYSTONE, NEUTRON, admin_token, must};
 
 /// A router on a subnet 10.0.0.0/24, all of one new project.
@@ -107,5 +107,21 @@ fn on_a_shared_network_only_an_admin_can_call_a_route_stale() {
         let as_admin = Account { name: "admin".into(), password: "rig-password".into(), ..cluster.account };
         let found = agent(&as_admin, &cluster.router).check(PODS);
         assert_eq!(found.reason, "StaleRoute", "{found:?}");
+    });
+}
+
+#[test]
+fn a_network_that_is_shared_with_one_project_proves_nothing() {
+    sandbox::alone_with_openstack(|| {
+        let (cluster, guest) = (Cluster::create(), Account::create());
+        let policy = json!({"rbac_policy": {"object_type": "network", "object_id": cluster.network,
+            "action": "access_as_shared", "target_tenant": guest.project_id}});
+        must("POST", &format!("{NEUTRON}/v2.0/rbac-policies"), &cluster.token, Some(policy));
+        cluster.set_routes(&[["100.96.5.0/24", "10.0.0.10"]]);
+        let agent = agent(&cluster.account, &cluster.router);
+        let found = agent.check(PODS);
+        assert!(found.state == "unknown" && found.message.contains("RBAC"), "{found:?}");
+        assert_eq!(agent.cli(&FORCE).code, 3);
+        assert_eq!(cluster.routes().len(), 1);
     });
 }

@@ -6,9 +6,7 @@ use hostkeel_tests::server::{Request, Response, Server};
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
-use super::{PODS, neutron_agent, verdicts};
-
-const FORCE: [&str; 5] = ["routes", "prune", "pods", "--apply", "--force"];
+use super::{FORCE, PODS, neutron_agent, verdicts};
 
 fn ports(address: &str, marker: Option<&str>) -> Response {
     let port =
@@ -28,14 +26,15 @@ fn login(request: &Request) -> Response {
 }
 
 /// A router that never loses a route. `listing` answers for the network's ports, given the marker.
-fn cloud(listing: impl Fn(Option<&str>) -> Response + Send + Sync + 'static) -> (Server, Agent) {
+pub fn cloud(listing: impl Fn(Option<&str>) -> Response + Send + Sync + 'static) -> (Server, Agent) {
     let server = Server::start(move |request| {
         let ok = |body: Value| Response::new(200, body);
         let route = |n| json!({"destination": format!("100.96.{n}.0/24"), "nexthop": format!("10.0.0.{n}")});
         match request.url.path() {
             "/v3/auth/tokens" => login(request),
             "/v2.0/subnets/s" => ok(json!({"subnet": {"cidr": "10.0.0.0/24"}})),
-            "/v2.0/networks/n" => ok(json!({"network": {"project_id": "p"}})),
+            "/v2.0/networks/n" => ok(json!({"network": {"project_id": "p", "shared": false}})),
+            "/v2.0/rbac-policies" => ok(json!({"rbac_policies": []})),
             "/v2.0/ports" if request.query("device_id").is_some() => ports("10.0.0.1", None),
             "/v2.0/ports" => listing(request.query("marker").as_deref()),
             _ => ok(json!({"router": {"routes": [route(5), route(6)]}})),

@@ -19,7 +19,7 @@ pub struct Args {
     /// Look again, and delete the routes that are still stale
     #[arg(long)]
     apply: bool,
-    /// Go on even if more than half of the routes inside `within` look stale
+    /// Go on even if more than half of the judged routes look stale
     #[arg(long)]
     force: bool,
 }
@@ -29,7 +29,7 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
     let section: &CloudRoutes = config.get(name).map_err(Failure::usage)?;
     let table = Table::new(section.clone(), &Runner::for_command(config).context);
     let first = survey(&table).await?;
-    let done = tell_doubts(&first)?;
+    let done = print_unknown(&first)?;
     if having(Standing::Stale, &first).next().is_none() {
         return say("nothing to delete").map(|()| done);
     }
@@ -37,47 +37,63 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
         for Judged { route, evidence, .. } in having(Standing::Stale, &first) {
             say(&format!("would delete {route}: {evidence}"))?;
         }
-        return match refuse_too_many(&first, args.force) {
+        return match refuse_too_many(&first, 0, args.force) {
             Ok(()) => say("nothing was deleted; add --apply to delete"),
             Err(Failure { message, .. }) => say(&message),
         }
         .map(|()| done);
     }
-    refuse_too_many(&first, args.force)?;
-    let second = survey(&table).await?;
-    let done = if done == Exit::Healthy { tell_doubts(&second)? } else { done };
-    refuse_too_many(&second, args.force)?;
-    let still_stale: BTreeSet<_> = having(Standing::Stale, &second).map(|judged| &judged.route).collect();
-    let (doomed, spared): (Vec<_>, Vec<_>) = having(Standing::Stale, &first)
-        .map(|judged| &judged.route)
-        .partition(|route| still_stale.contains(route));
-    spared.iter().try_for_each(|route| say(&format!("keeping {route}: the second look differs")))?;
-    let deleted = delete(&table, name, &doomed).await;
+    refuse_too_many(&first, 0, args.force)?;
+    let pruned = prune(&table, name, &first, args.force).await;
     let _ = wake_agent(config).await;
-    deleted.map(|()| done)
+    pruned.map(|exit| if done == Exit::Healthy { exit } else { done })
 }
 
-async fn delete(table: &Table, section: &str, doomed: &[&Route]) -> Result<(), Failure> {
-    let subject = format!("cloud_routes:{section}");
-    for route in doomed {
-        // Said first, so that the way back is on record even if this is interrupted.
-        let (what, undo) = (format!("deleting {route}"), format!("to undo: {}", table.undo(route)));
-        say(&what)?;
-        say(&format!("  {undo}"))?;
-        tracing::warn!(subject, "{}", printable(&format!("{what}; {undo}")));
-        if let Err(error) = table.delete(route).await {
-            let message = format!("cannot delete {route}: {}", explain(table, &error));
-            tracing::warn!(subject, "{}", printable(&message));
-            return Err(Failure::failed(message));
+/// A deletion can take minutes, and a next hop can come back meanwhile. So each one gets a new look.
+async fn prune(table: &Table, section: &str, first: &[Judged], force: bool) -> Outcome {
+    let (mut deleted, mut exit) = (Vec::new(), Exit::Healthy);
+    for Judged { route, .. } in having(Standing::Stale, first) {
+        let latest = survey(table).await?;
+        refuse_too_many(&latest, deleted.len(), force)?;
+        match latest.iter().find(|judged| judged.route == *route) {
+            Some(Judged { standing: Standing::Stale, .. }) => {
+                delete(table, section, route).await?;
+                deleted.push(route);
+            }
+            Some(Judged { standing, evidence, .. }) => {
+                say(&format!("keeping {route}: the second look differs: {evidence}"))?;
+                if *standing == Standing::Unknown {
+                    exit = Exit::Unknown;
+                }
+            }
+            None => say(&format!("skipping {route}: it has just been changed or deleted"))?,
         }
     }
+    read_back(table, &deleted).await.map(|()| exit)
+}
+
+async fn delete(table: &Table, section: &str, route: &Route) -> Result<(), Failure> {
+    let subject = format!("cloud_routes:{section}");
+    // Said first, so that the way back is on record even if this is interrupted.
+    let (what, undo) = (format!("deleting {route}"), format!("to undo: {}", table.undo(route)));
+    say(&what)?;
+    say(&format!("  {undo}"))?;
+    tracing::warn!(subject, "{}", printable(&format!("{what}; {undo}")));
+    table.delete(route).await.map_err(|error| {
+        let message = format!("cannot delete {route}: {}", explain(table, &error));
+        tracing::warn!(subject, "{}", printable(&message));
+        Failure::failed(message)
+    })
+}
+
+async fn read_back(table: &Table, deleted: &[&Route]) -> Result<(), Failure> {
     let unread = |error| Failure::unknown(format!("cannot read the table back: {}", explain(table, &error)));
     let left: BTreeSet<_> = table.routes().await.map_err(unread)?.into_iter().collect();
-    match doomed.iter().find(|route| left.contains(route)) {
+    match deleted.iter().find(|route| left.contains(route)) {
         Some(route) => {
             Err(Failure::failed(format!("{route} is still there; does a controller put it back?")))
         }
-        None => say(&format!("deleted {}; read back, the table holds {} more", doomed.len(), left.len())),
+        None => say(&format!("deleted {}; read back, the table holds {} more", deleted.len(), left.len())),
     }
 }
 
@@ -85,7 +101,7 @@ async fn survey(table: &Table) -> Result<Vec<Judged>, Failure> {
     table.survey().await.map_err(|error| Failure::unknown(explain(table, &error)))
 }
 
-fn tell_doubts(routes: &[Judged]) -> Outcome {
+fn print_unknown(routes: &[Judged]) -> Outcome {
     let mut exit = Exit::Healthy;
     for Judged { route, evidence, .. } in having(Standing::Unknown, routes) {
         say(&format!("cannot judge {route}: {evidence}"))?;
@@ -95,15 +111,18 @@ fn tell_doubts(routes: &[Judged]) -> Outcome {
 }
 
 /// So many stale routes are more likely a wrong listing than so many dead nodes.
-fn refuse_too_many(routes: &[Judged], force: bool) -> Result<(), Failure> {
-    let stale = having(Standing::Stale, routes).count();
-    let inside = routes.len() - having(Standing::Foreign, routes).count();
-    if stale * 2 <= inside || force {
+/// The routes that this run has `deleted` still count.
+fn refuse_too_many(routes: &[Judged], deleted: usize, force: bool) -> Result<(), Failure> {
+    let stale = deleted + having(Standing::Stale, routes).count();
+    let judged = deleted + routes.iter().filter(|judged| judged.standing.is_judged()).count();
+    if stale * 2 <= judged || force {
         return Ok(());
     }
+    let outcome =
+        if deleted == 0 { "nothing was deleted".into() } else { format!("stopped after {deleted}") };
     Err(Failure::failed(format!(
-        "nothing was deleted: {stale} of the {inside} routes inside `within` look stale, which is more than \
-         half; if `hostkeel routes list` is right about them, use --apply --force"
+        "{outcome}: {stale} of the {judged} routes that can be judged look stale, which is more than half; \
+         if `hostkeel routes list` is right about them, use --apply --force"
     )))
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::Cloud;
-use crate::remote::http::Reply;
+use crate::remote::http::{Limit, Reply};
 use crate::remote::{Error, http, quote};
 
 #[derive(Clone, Copy)]
@@ -20,10 +20,14 @@ pub struct Service {
     catalog_type: &'static str,
     /// The last step of the API's root, which a catalog may leave out.
     version: Option<&'static str>,
+    /// For its largest reply, which is a page of a listing.
+    limit: Limit,
 }
 
-pub const NEUTRON: Service = Service { name: "Neutron", catalog_type: "network", version: Some("v2.0") };
-pub const SWIFT: Service = Service { name: "Swift", catalog_type: "object-store", version: None };
+pub const NEUTRON: Service =
+    Service { name: "Neutron", catalog_type: "network", version: Some("v2.0"), limit: Limit::mib(4) };
+pub const SWIFT: Service =
+    Service { name: "Swift", catalog_type: "object-store", version: None, limit: Limit::mib(4) };
 
 impl Service {
     fn unusable(self, error: &(dyn std::error::Error + 'static)) -> Error {
@@ -122,7 +126,7 @@ impl Session {
         }
         let request = self.inner.auth_type().authenticate(&self.client.inner, request).await;
         // osauth's own `send` drops an error's cause, such as a certificate that is not trusted.
-        let reply = self.client.send(request.map_err(unusable)?).await?;
+        let reply = self.client.fetch(request.map_err(unusable)?, self.service.limit).await?;
         if !reply.is_success() {
             return Err(reply.error(quote(&reason(&reply.body), &[self.secret.expose_secret()])));
         }
@@ -132,7 +136,6 @@ impl Session {
 
 /// Neutron and Keystone's middleware word a refusal in JSON, and Swift in HTML.
 fn reason(body: &[u8]) -> String {
-    let body = &body[..body.len().min(1 << 14)];
     if let Ok(json) = serde_json::from_slice::<Value>(body) {
         let places = ["/NeutronError/message", "/NeutronError", "/error/message", "/message", "/Code"];
         return places.iter().find_map(|place| json.pointer(place)?.as_str()).unwrap_or_default().into();

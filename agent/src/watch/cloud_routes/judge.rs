@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use super::listing::{Listing, Route};
 use crate::health::{Reason, Verdict};
 
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
@@ -20,6 +20,16 @@ pub enum Standing {
     Conflicting,
     Unknown,
     Stale,
+}
+
+impl Standing {
+    /// Whether the next hop is known to be there, or known to be gone.
+    pub fn is_judged(self) -> bool {
+        match self {
+            Self::Live | Self::Conflicting | Self::Stale => true,
+            Self::Foreign | Self::Unjudged | Self::Unknown => false,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -46,8 +56,11 @@ fn of_route(within: &[IpNet], listing: &Listing, route: &Route) -> (Standing, St
     let Ok(hop) = route.next_hop.parse::<IpAddr>() else {
         return (Standing::Unjudged, "the next hop is not an address".into());
     };
-    if let Some(holder) = listing.holders.get(&hop) {
-        return (Standing::Live, format!("{hop} belongs to {holder}"));
+    if let Some(holder) = listing.holder(hop) {
+        return (Standing::Live, format!("{hop} belongs to {}", holder.name));
+    }
+    if listing.subnets.is_empty() {
+        return (Standing::Unknown, "the route table is attached to no subnet".into());
     }
     let subnets = listing.subnets.iter().filter(|subnet| subnet.prefix.contains(&hop));
     match subnets.max_by_key(|subnet| subnet.doubt.is_some()) {
@@ -110,40 +123,34 @@ pub fn name_some(routes: &[&Judged]) -> String {
         Standing::Stale => format!("route {route} blocks {} for a new node: {evidence}", route.prefix),
         _ => format!("route {route}: {evidence}"),
     };
-    let mut parts: Vec<_> = routes.iter().take(MOST_NAMED).map(name).collect();
-    if routes.len() > MOST_NAMED {
-        parts.push(format!("and {} more, which `hostkeel routes list` shows", routes.len() - MOST_NAMED));
+    let mut parts: Vec<_> = routes.iter().take(MAX_NAMED).map(name).collect();
+    if routes.len() > MAX_NAMED {
+        parts.push(format!("and {} more, which `hostkeel routes list` shows", routes.len() - MAX_NAMED));
     }
     parts.join("; ")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::listing::Subnet;
+    use super::super::listing::{Holder, parse_addresses};
     use super::Standing::*;
     use super::*;
 
     fn judged(rows: &[(&str, &str, &str)]) -> Vec<Judged> {
-        let subnet = |prefix: &str, doubt: Option<&str>| Subnet {
-            prefix: prefix.parse().unwrap(),
-            doubt: doubt.map(Into::into),
-        };
         let route = |&(name, prefix, hop): &(&str, &str, &str)| Route {
             name: Some(name.into()),
             prefix: prefix.into(),
             next_hop: hop.into(),
         };
-        let listing = Listing {
-            routes: rows.iter().map(route).collect(),
-            subnets: vec![
-                subnet("10.0.0.0/24", None),
-                subnet("10.0.1.0/24", Some("it is shared")),
-                subnet("fd00::/64", None),
-            ],
-            holders: ["10.0.0.4", "10.0.1.4", "fd00::4"]
-                .map(|ip| (ip.parse().unwrap(), "a NIC".into()))
-                .into(),
-        };
+        let mut listing = Listing::new(rows.iter().map(route).collect());
+        for (prefix, doubt) in
+            [("10.0.0.0/24", None), ("10.0.1.0/24", Some("it is shared")), ("fd00::/64", None)]
+        {
+            listing.add_subnet(prefix.parse().unwrap(), doubt).unwrap();
+        }
+        for address in ["10.0.0.4", "10.0.1.4", "fd00::4"] {
+            listing.add_holder(parse_addresses(address).unwrap(), &Holder::new("a NIC"));
+        }
         routes(&["100.96.0.0/11".parse().unwrap(), "fd96::/16".parse().unwrap()], listing)
     }
 

@@ -1,34 +1,30 @@
 //! A Neutron router.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::listing::{Listing, Route, Subnet};
+use super::listing::{Holder, Listing, MAX_SUBNETS, Route, parse_addresses, too_many_subnets};
 use crate::remote::Error;
-use crate::remote::openstack::neutron::{self, Network, Neutron, Port};
+use crate::remote::openstack::neutron::{self, Neutron, Port};
 use crate::token::Token;
 
 pub const RIGHTS: &str = "Check the id in `router`. The token needs the reader role in the router's project \
-    (get_router, get_subnet, get_network, get_port); pruning needs the member role (remove_extraroutes), \
+    (get_router, get_subnet, get_network, get_port, get_rbac_policy); pruning needs the member role (remove_extraroutes), \
     and the extension extraroute-atomic";
 
 /// A wider address pair lets a node send for its pods, and is not an address that it answers on.
-const MOST_HOST_BITS: u8 = 8;
+const MAX_HOST_BITS: u8 = 8;
+
+/// An id is a UUID.
+const MAX_ID_BYTES: usize = 64;
 
 pub async fn look(router: &str, token: &Token) -> Result<Listing, Error> {
     let neutron = connect(token).await?;
-    let mut listing = Listing { routes: list(&neutron, router).await?, ..Listing::default() };
-    let mut attached: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    let interface = |port: Port| {
-        if port.device_owner.as_deref() != Some("network:router_gateway") {
-            let subnets = port.fixed_ips.into_iter().filter_map(|address| address.subnet_id);
-            attached.entry(port.network_id).or_default().extend(subnets);
-        }
-    };
-    neutron.ports(("device_id", router), interface).await?;
-    if attached.is_empty() {
+    let mut listing = Listing::new(list(&neutron, router).await?);
+    let attached = attached_subnets(&neutron, router).await?;
+    // Neutron takes no route on a router with no subnet, so the ports must be hidden from this token.
+    if attached.is_empty() && !listing.routes.is_empty() {
         return Err(Error::Failed("Neutron lists no port of the router in any subnet".into()));
     }
     let project = token.cloud.as_ref().and_then(|cloud| cloud.project_id.as_deref());
@@ -36,6 +32,31 @@ pub async fn look(router: &str, token: &Token) -> Result<Listing, Error> {
         add_network(&neutron, &network, subnets, project, &mut listing).await?;
     }
     Ok(listing)
+}
+
+/// The ids of the router's internal subnets, by the id of their network.
+async fn attached_subnets(
+    neutron: &Neutron,
+    router: &str,
+) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+    let (mut attached, mut count) = (BTreeMap::<_, BTreeSet<_>>::new(), 0);
+    let each = |port: Port| {
+        let is_internal = port.device_owner.as_deref() != Some("network:router_gateway");
+        for id in port.fixed_ips.into_iter().filter_map(|address| address.subnet_id).filter(|_| is_internal) {
+            if id.len().max(port.network_id.len()) > MAX_ID_BYTES {
+                return Err(Error::TooLarge(format!(
+                    "an id is longer than the limit of {MAX_ID_BYTES} bytes"
+                )));
+            }
+            count += usize::from(attached.entry(port.network_id.clone()).or_default().insert(id));
+            if count > MAX_SUBNETS {
+                return Err(too_many_subnets());
+            }
+        }
+        Ok(())
+    };
+    neutron.ports(("device_id", router), each).await?;
+    Ok(attached)
 }
 
 async fn add_network(
@@ -51,53 +72,64 @@ async fn add_network(
         prefixes
             .push(subnet.cidr.parse().map_err(|_| Error::Failed(format!("the subnet {id} has no prefix")))?);
         // It may be a physical router, which has no port.
-        let gateway = subnet.gateway_ip.and_then(|address| address.parse().ok());
-        listing.holders.extend(gateway.map(|address| (address, "the subnet's gateway".into())));
+        if let Some(gateway) = subnet.gateway_ip.as_deref().and_then(parse_addresses) {
+            listing.add_holder(gateway, &Holder::new("the subnet's gateway"));
+        }
     }
-    let (mut count, mut sees_bindings) = (0_usize, false);
+    let (mut has_port, mut sees_bindings, mut doubt) = (false, false, None);
     let each = |port: Port| {
-        count += 1;
+        has_port = true;
         sees_bindings |= port.vif_type.is_some();
-        let holder =
-            format!("the port {}", port.name.as_ref().filter(|name| !name.is_empty()).unwrap_or(&port.id));
-        listing
-            .holders
-            .extend(addresses(&port, &prefixes).into_iter().map(|address| (address, holder.clone())));
+        let name = port.name.as_ref().filter(|name| !name.is_empty()).unwrap_or(&port.id);
+        let holder = Holder::new(&format!("the port {name}"));
+        for address in port.fixed_ips.iter().chain(port.allowed_address_pairs.iter().flatten()) {
+            match parse_addresses(&address.ip_address) {
+                Some(block) if is_answered_on(block, &prefixes) => listing.add_holder(block, &holder),
+                Some(_) => {}
+                None => doubt = Some(format!("an address of {} cannot be read", holder.name)),
+            }
+        }
+        Ok(())
     };
     neutron.ports(("network_id", id), each).await?;
-    if count == 0 {
+    if !has_port {
         return Err(Error::Failed(format!("Neutron lists no port in the network {id}")));
     }
-    let doubt = (!sees_every_port(&neutron.network(id).await?, project, sees_bindings)).then(|| {
-        format!("the network {id} is shared, and only an admin is sure to see other projects' ports")
-    });
-    listing.subnets.extend(prefixes.into_iter().map(|prefix| Subnet { prefix, doubt: doubt.clone() }));
-    Ok(())
+    let doubt = doubt.or(why_ports_may_be_hidden(neutron, id, project, sees_bindings).await?);
+    prefixes.into_iter().try_for_each(|prefix| listing.add_subnet(prefix, doubt.as_deref()))
 }
 
-fn addresses(port: &Port, subnets: &[IpNet]) -> Vec<IpAddr> {
-    let all = port.fixed_ips.iter().chain(port.allowed_address_pairs.iter().flatten());
-    let prefixes = all.filter_map(|address| {
-        let text = &address.ip_address;
-        text.parse::<IpAddr>().map(IpNet::from).ok().or_else(|| text.parse().ok())
-    });
-    let is_own = |prefix: &IpNet| {
-        prefix.max_prefix_len() - prefix.prefix_len() <= MOST_HOST_BITS
-            && subnets
-                .iter()
-                .any(|subnet| subnet.contains(prefix) && subnet.prefix_len() < prefix.prefix_len())
-    };
-    prefixes
-        .filter(is_own)
-        .flat_map(|prefix| prefix.hosts().chain([prefix.network(), prefix.broadcast()]))
-        .collect()
+fn is_answered_on(block: IpNet, subnets: &[IpNet]) -> bool {
+    block.max_prefix_len() - block.prefix_len() <= MAX_HOST_BITS
+        && subnets.iter().any(|subnet| subnet.contains(&block) && subnet.prefix_len() < block.prefix_len())
 }
 
-fn sees_every_port(network: &Network, project: Option<&str>, sees_bindings: bool) -> bool {
+async fn why_ports_may_be_hidden(
+    neutron: &Neutron,
+    id: &str,
+    project: Option<&str>,
+    sees_bindings: bool,
+) -> Result<Option<String>, Error> {
+    let network = neutron.network(id).await?;
     let is_admin = sees_bindings && network.network_type.is_some();
-    let is_ours =
-        project.is_some() && network.project_id.as_deref().or(network.tenant_id.as_deref()) == project;
-    is_admin || is_ours && !network.shared && !network.external
+    if is_admin {
+        return Ok(None);
+    }
+    let is_ours = project.is_some() && network.project_id.or(network.tenant_id).as_deref() == project;
+    let how = if !is_ours || network.external || network.shared == Some(true) {
+        "is shared".into()
+    } else {
+        match (neutron.has_rbac_policy(id).await, network.shared) {
+            (Ok(false), Some(_)) => return Ok(None),
+            (Ok(false), None) => "may be shared".into(),
+            (Ok(true), _) => "is shared by an RBAC policy".into(),
+            (Err(error), _) if matches!(error.status(), Some(403 | 404)) => {
+                format!("may be shared by an RBAC policy ({error})")
+            }
+            (Err(error), _) => return Err(error),
+        }
+    };
+    Ok(Some(format!("the network {id} {how}, and only an admin is sure to see other projects' ports")))
 }
 
 pub async fn routes(router: &str, token: &Token) -> Result<Vec<Route>, Error> {
@@ -120,6 +152,9 @@ async fn connect(token: &Token) -> Result<Neutron, Error> {
 }
 
 async fn list(neutron: &Neutron, router: &str) -> Result<Vec<Route>, Error> {
-    let routes = neutron.routes(router).await?.into_iter();
-    Ok(routes.map(|route| Route { prefix: route.destination, next_hop: route.nexthop, name: None }).collect())
+    let mut routes = Vec::new();
+    for route in neutron.routes(router).await? {
+        Route { prefix: route.destination, next_hop: route.nexthop, name: None }.add_to(&mut routes)?;
+    }
+    Ok(routes)
 }

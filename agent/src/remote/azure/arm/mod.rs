@@ -1,23 +1,22 @@
 //! Azure Resource Manager: reading, listing and deleting resources.
 
-mod resource;
+pub mod resource;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use reqwest::Method;
 use reqwest::header::{AUTHORIZATION, IF_MATCH};
-pub use resource::Resource;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use url::Url;
 
 use crate::config::Tls;
 use crate::duration::SECOND;
-use crate::remote::http::{self, Reply};
+use crate::remote::http::{self, Limit, Reply};
 use crate::remote::{Error, quote};
 
 const NETWORK_VERSION: &str = "2025-05-01";
@@ -25,49 +24,71 @@ const SCALE_SET_VERSION: &str = "2024-07-01";
 /// The specification keeps the NICs of a scale set at this version.
 const SCALE_SET_NIC_VERSION: &str = "2018-10-01";
 
-const MOST_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
 
 /// A virtual network holds at most 65,536 addresses.
-const MOST_RESOURCES: usize = 70_000;
+const MAX_RESOURCES: usize = 70_000;
+
+/// The replies that one client may keep, in all. A subnet names about 15,000 addresses in this much.
+const MAX_KEPT_BYTES: usize = 4 << 20;
 
 /// How long one client waits out throttling, in all. A longer wait is left to its caller.
-const PATIENCE: Duration = Duration::from_secs(15);
+const MAX_THROTTLE_WAIT: Duration = Duration::from_secs(15);
 
 /// A `path` is a resource's id, or that of a collection, unescaped.
 pub struct Arm {
     client: http::Client,
     base: Url,
     secret: SecretString,
-    patience: Cell<Duration>,
+    wait_left: Cell<Duration>,
+    kept_bytes: Cell<usize>,
 }
 
 impl Arm {
     pub async fn new(base: &Url, tls: &Tls, secret: &SecretString) -> Result<Self, Error> {
         let client = http::Client::new("Azure Resource Manager", tls).await?;
-        Ok(Self { client, base: base.clone(), secret: secret.clone(), patience: PATIENCE.into() })
+        Ok(Self {
+            client,
+            base: base.clone(),
+            secret: secret.clone(),
+            wait_left: MAX_THROTTLE_WAIT.into(),
+            kept_bytes: 0.into(),
+        })
     }
 
-    pub async fn get(&self, path: &str) -> Result<Resource, Error> {
-        parse(&self.send(Method::GET, self.url(path)?, None).await?)
+    /// Reads one resource, which the caller may keep.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+        let reply = self.send(Method::GET, self.url(path)?, None, Limit::mib(4)).await?;
+        self.kept_bytes.update(|bytes| bytes + reply.body.len());
+        if self.kept_bytes.get() > MAX_KEPT_BYTES {
+            let limit = MAX_KEPT_BYTES >> 20;
+            return Err(Error::TooLarge(format!("{path} takes one check beyond the limit of {limit} MiB")));
+        }
+        reply.json()
     }
 
-    /// Hands `each` every resource of a collection, a page at a time.
-    pub async fn list(&self, path: &str, mut each: impl FnMut(Resource)) -> Result<(), Error> {
+    /// Hands `each` every resource of a collection, a page at a time. `each` must limit what it keeps.
+    pub async fn list<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        mut each: impl FnMut(T) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Page {
-            value: Vec<Resource>,
+        struct Page<T> {
+            value: Vec<T>,
             next_link: Option<String>,
         }
         let cut_short = |why: &str| Error::Failed(format!("the listing of {path} is cut short: {why}"));
         let (mut url, mut visited, mut count) = (self.url(path)?, BTreeSet::new(), 0);
-        while visited.len() < MOST_PAGES && visited.insert(url.clone()) {
-            let page: Page = parse(&self.send(Method::GET, url.clone(), None).await?)?;
+        let hasher = RandomState::new();
+        while visited.len() < MAX_PAGES && visited.insert(hasher.hash_one(&url)) {
+            let page: Page<T> = self.send(Method::GET, url.clone(), None, Limit::mib(8)).await?.json()?;
             count += page.value.len();
-            if count > MOST_RESOURCES {
-                return Err(cut_short(&format!("it has more than {MOST_RESOURCES} entries")));
+            if count > MAX_RESOURCES {
+                return Err(cut_short(&format!("it has more than {MAX_RESOURCES} entries")));
             }
-            page.value.into_iter().for_each(&mut each);
+            page.value.into_iter().try_for_each(&mut each)?;
             let Some(link) = page.next_link.filter(|link| !link.is_empty()) else {
                 return Ok(());
             };
@@ -76,12 +97,12 @@ impl Arm {
                 cut_short("its next page is on another server, which must not get the token")
             })?;
         }
-        Err(cut_short(&format!("its pages repeat, or are more than {MOST_PAGES}")))
+        Err(cut_short(&format!("its pages repeat, or are more than {MAX_PAGES}")))
     }
 
     /// Starts a deletion, and says how long to wait before asking about it.
     pub async fn delete(&self, path: &str, etag: Option<&str>) -> Result<Option<Duration>, Error> {
-        Ok(http::retry_after(&self.send(Method::DELETE, self.url(path)?, etag).await?.headers))
+        Ok(http::retry_after(&self.send(Method::DELETE, self.url(path)?, etag, Limit::SMALL).await?.headers))
     }
 
     fn url(&self, path: &str) -> Result<Url, Error> {
@@ -106,20 +127,20 @@ impl Arm {
     }
 
     /// Only a success is `Ok`.
-    async fn send(&self, method: Method, url: Url, etag: Option<&str>) -> Result<Reply, Error> {
+    async fn send(&self, method: Method, url: Url, etag: Option<&str>, limit: Limit) -> Result<Reply, Error> {
         loop {
             let mut request = self.client.request(method.clone(), url.clone());
             request = request.header(AUTHORIZATION, http::secret_header("Bearer ", &self.secret)?);
             if let Some(etag) = etag {
                 request = request.header(IF_MATCH, etag);
             }
-            let reply = self.client.send(request).await?;
+            let reply = self.client.fetch(request, limit).await?;
             if reply.is_success() {
                 return Ok(reply);
             }
             let pause = http::retry_after(&reply.headers).unwrap_or(5 * SECOND).max(SECOND);
-            match self.patience.get().checked_sub(pause).filter(|_| reply.status == 429) {
-                Some(left) => self.patience.set(left),
+            match self.wait_left.get().checked_sub(pause).filter(|_| reply.status == 429) {
+                Some(left) => self.wait_left.set(left),
                 None => return Err(reply.error(self.reason(&reply))),
             }
             tokio::time::sleep(pause).await;
@@ -127,19 +148,19 @@ impl Arm {
     }
 
     fn reason(&self, reply: &Reply) -> String {
-        // A refusal is short, and a `Value` is many times the size of its text.
-        let body: Value =
-            serde_json::from_slice(&reply.body[..reply.body.len().min(1 << 14)]).unwrap_or_default();
-        let parts: Vec<_> =
-            ["code", "message"].iter().filter_map(|key| body["error"][key].as_str()).collect();
+        #[derive(Deserialize)]
+        struct Refusal {
+            error: Detail,
+        }
+        #[derive(Deserialize)]
+        struct Detail {
+            code: Option<String>,
+            message: Option<String>,
+        }
+        let Ok(Refusal { error }) = reply.json() else {
+            return String::new();
+        };
+        let parts: Vec<_> = error.code.into_iter().chain(error.message).collect();
         quote(&parts.join(": "), &[self.secret.expose_secret()])
     }
-}
-
-fn parse<T: DeserializeOwned>(reply: &Reply) -> Result<T, Error> {
-    // Parsed, an empty object takes a hundred times the room of its text.
-    if reply.body.iter().filter(|&&byte| byte == b'{').count() > MOST_RESOURCES {
-        return Err(Error::Failed(format!("a reply from Azure has more than {MOST_RESOURCES} objects")));
-    }
-    reply.json()
 }

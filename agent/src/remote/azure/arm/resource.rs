@@ -1,40 +1,44 @@
-//! The few fields that are read, of all kinds of resource.
+//! The few fields that are read of each kind of resource.
 
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Resource {
-    #[serde(deserialize_with = "or_default")]
+#[derive(Deserialize)]
+pub struct Resource<Properties> {
+    pub properties: Properties,
+    #[serde(default)]
     pub id: String,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(default)]
     pub name: String,
     pub etag: Option<String>,
-    #[serde(deserialize_with = "or_default")]
-    pub properties: Box<Properties>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Properties {
-    /// Of a route or a subnet.
+#[derive(Deserialize)]
+pub struct Reference {
+    pub id: String,
+}
+
+#[derive(Deserialize)]
+pub struct RouteTable {
+    /// Those that it is attached to.
+    pub subnets: Option<Vec<Reference>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Route {
+    pub next_hop_type: String,
+    pub next_hop_ip_address: Option<String>,
+    pub address_prefix: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subnet {
     pub address_prefix: Option<String>,
     pub address_prefixes: Option<Vec<String>>,
-    pub next_hop_type: Option<String>,
-    pub next_hop_ip_address: Option<String>,
-    /// Those that a route table is attached to.
-    pub subnets: Option<Vec<Resource>>,
-    /// Of a NIC; or, as bare ids, all those in a subnet.
-    pub ip_configurations: Option<Vec<Resource>>,
-    #[serde(rename = "frontendIPConfigurations")]
-    pub frontend_ip_configurations: Option<Vec<Resource>>,
-    /// Of an IP configuration.
-    #[serde(rename = "privateIPAddress")]
-    pub private_ip_address: Option<String>,
-    pub subnet: Option<Resource>,
-    /// Of a scale set.
-    pub orchestration_mode: Option<String>,
+    /// Azure leaves this out when there are none, and also when there are many.
+    pub ip_configurations: Option<Vec<Reference>>,
     delegations: Option<Vec<IgnoredAny>>,
     service_association_links: Option<Vec<IgnoredAny>>,
     ip_configuration_profiles: Option<Vec<IgnoredAny>>,
@@ -42,7 +46,7 @@ pub struct Properties {
     application_gateway_ip_configurations: Option<Vec<IgnoredAny>>,
 }
 
-impl Properties {
+impl Subnet {
     /// Whether a service takes addresses from this subnet that no listing shows.
     pub fn hosts_a_service(&self) -> bool {
         let users = [
@@ -55,6 +59,31 @@ impl Properties {
     }
 }
 
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(from)?.unwrap_or_default())
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScaleSet {
+    pub orchestration_mode: Option<String>,
+}
+
+/// A NIC, a load balancer, a firewall, or anything else that has addresses.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AddressOwner {
+    pub ip_configurations: Option<Vec<IpConfiguration>>,
+    #[serde(rename = "frontendIPConfigurations")]
+    pub frontend_ip_configurations: Option<Vec<IpConfiguration>>,
+}
+
+#[derive(Deserialize)]
+pub struct IpConfiguration {
+    pub id: Option<String>,
+    pub properties: Option<Address>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Address {
+    /// An address, or a block of them such as `10.0.0.32/28`.
+    #[serde(rename = "privateIPAddress")]
+    pub private_ip_address: Option<String>,
+    pub subnet: Option<Reference>,
 }

@@ -1,6 +1,7 @@
 //! Neutron: a router's routes, and the ports around it.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use super::session::{NEUTRON, Session};
 use crate::remote::Error;
 
 const PAGE_SIZE: &str = "500";
-const MOST_PAGES: usize = 1000;
+const MAX_PAGES: usize = 1000;
 const PORT_FIELDS: [&str; 7] =
     ["id", "name", "network_id", "device_owner", "fixed_ips", "allowed_address_pairs", "binding:vif_type"];
 
@@ -52,8 +53,8 @@ pub struct Subnet {
 pub struct Network {
     pub project_id: Option<String>,
     pub tenant_id: Option<String>,
-    #[serde(default)]
-    pub shared: bool,
+    /// False for an owner who shares the network with only some projects.
+    pub shared: Option<bool>,
     #[serde(default, rename = "router:external")]
     pub external: bool,
     /// By default only an admin is shown this.
@@ -102,8 +103,23 @@ impl Neutron {
         Ok(self.0.get::<Reply>(&["networks", id], &[]).await?.network)
     }
 
+    /// Whether an RBAC policy gives another project access to the network.
+    pub async fn has_rbac_policy(&self, network: &str) -> Result<bool, Error> {
+        #[derive(Deserialize)]
+        struct Reply {
+            rbac_policies: Vec<IgnoredAny>,
+        }
+        let reply: Reply =
+            self.0.get(&["rbac-policies"], &[("object_id", network), ("fields", "id")]).await?;
+        Ok(!reply.rbac_policies.is_empty())
+    }
+
     /// Hands `each` every port that has this value in this field, a page at a time.
-    pub async fn ports(&self, filter: (&str, &str), mut each: impl FnMut(Port)) -> Result<(), Error> {
+    pub async fn ports(
+        &self,
+        filter: (&str, &str),
+        mut each: impl FnMut(Port) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         #[derive(Deserialize)]
         struct Page {
             ports: Vec<Port>,
@@ -115,12 +131,13 @@ impl Neutron {
             href: String,
         }
         let (mut marker, mut markers) = (None::<String>, BTreeSet::new());
-        while markers.len() < MOST_PAGES {
+        let hasher = RandomState::new();
+        while markers.len() < MAX_PAGES {
             let mut query = vec![filter, ("limit", PAGE_SIZE)];
             query.extend(PORT_FIELDS.map(|field| ("fields", field)));
             query.extend(marker.as_deref().map(|marker| ("marker", marker)));
             let page: Page = self.0.get(&["ports"], &query).await?;
-            page.ports.into_iter().for_each(&mut each);
+            page.ports.into_iter().try_for_each(&mut each)?;
             let Some(next) = page.ports_links.into_iter().flatten().find(|link| link.rel == "next") else {
                 return Ok(());
             };
@@ -128,12 +145,12 @@ impl Neutron {
             let mut pairs =
                 form_urlencoded::parse(next.href.split_once('?').unwrap_or_default().1.as_bytes());
             marker = pairs.find(|(key, _)| key == "marker").map(|(_, marker)| marker.into_owned());
-            if !marker.clone().is_some_and(|marker| markers.insert(marker)) {
+            if !marker.clone().is_some_and(|marker| markers.insert(hasher.hash_one(marker))) {
                 break;
             }
         }
         Err(Error::Failed(format!(
-            "the listing of ports is cut short: its pages repeat, or are more than {MOST_PAGES}"
+            "the listing of ports is cut short: its pages repeat, or are more than {MAX_PAGES}"
         )))
     }
 }

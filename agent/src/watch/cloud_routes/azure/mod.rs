@@ -9,7 +9,8 @@ use tokio::time::{Instant, sleep};
 use super::listing::{Listing, Route};
 use crate::duration::{SECOND, human};
 use crate::remote::Error;
-use crate::remote::azure::arm::{Arm, Resource};
+use crate::remote::azure::arm::Arm;
+use crate::remote::azure::arm::resource::{self, Resource};
 use crate::token::Token;
 use crate::watch::cloud_routes::config::RouteTable;
 
@@ -19,20 +20,16 @@ pub const RIGHTS: &str = "Give the identity Microsoft.Network/routeTables/read, 
     Microsoft.Compute/virtualMachineScaleSets/read and Microsoft.Compute/virtualMachineScaleSets/networkInterfaces/read \
     (Reader has them all); pruning needs Microsoft.Network/routeTables/routes/delete too";
 
-const DELETION_TAKES: Duration = Duration::from_secs(180);
+const DELETION_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub async fn look(table: &RouteTable, token: &Token) -> Result<Listing, Error> {
     let arm = connect(table, token).await?;
-    let routes = list(&arm, table).await?;
-    let attached = arm.get(&id(table)).await?.properties.subnets.unwrap_or_default();
-    if attached.is_empty() {
-        return Err(Error::Failed(format!("the route table {} is attached to no subnet", table.name)));
+    let mut listing = Listing::new(list(&arm, table).await?);
+    let attached = arm.get::<Resource<resource::RouteTable>>(&id(table)).await?.properties.subnets;
+    if let Some(subnets) = attached.filter(|subnets| !subnets.is_empty()) {
+        addresses::read(&arm, &group(table), subnets, &mut listing).await?;
     }
-    let mut subnets = Vec::new();
-    for Resource { id, .. } in attached {
-        subnets.push(Resource { id: id.clone(), ..arm.get(&id).await? });
-    }
-    Ok(Listing { routes, ..addresses::read(&arm, &group(table), &subnets).await? })
+    Ok(listing)
 }
 
 pub async fn routes(table: &RouteTable, token: &Token) -> Result<Vec<Route>, Error> {
@@ -44,7 +41,7 @@ pub async fn delete(table: &RouteTable, token: &Token, route: &Route) -> Result<
     let arm = connect(table, token).await?;
     let path = format!("{}/routes/{}", id(table), route.name.as_deref().unwrap_or_default());
     // Reading the route needs no further rights, as polling the operation would.
-    let read = async || match arm.get(&path).await {
+    let read = async || match arm.get::<Resource<resource::Route>>(&path).await {
         Err(error) if error.status() == Some(404) => Ok(None),
         found => found
             .map(|found| Some((found.etag.clone(), Route { name: route.name.clone(), ..route_of(found) }))),
@@ -55,9 +52,9 @@ pub async fn delete(table: &RouteTable, token: &Token, route: &Route) -> Result<
         Some((etag, now)) if now == *route => arm.delete(&path, etag.as_deref()).await?,
         Some((_, now)) => return Err(Error::Failed(format!("it has just become {now}"))),
     };
-    let deadline = Instant::now() + DELETION_TAKES;
+    let deadline = Instant::now() + DELETION_TIMEOUT;
     while Instant::now() < deadline {
-        sleep(pause.unwrap_or(SECOND).clamp(SECOND, DELETION_TAKES)).await;
+        sleep(pause.unwrap_or(SECOND).clamp(SECOND, DELETION_TIMEOUT)).await;
         match read().await {
             Ok(Some((_, now))) if now == *route => {}
             Ok(_) => return Ok(()),
@@ -68,7 +65,7 @@ pub async fn delete(table: &RouteTable, token: &Token, route: &Route) -> Result<
     }
     Err(Error::Failed(format!(
         "Azure accepted the deletion, but has not shown it finished in {}",
-        human(DELETION_TAKES)
+        human(DELETION_TIMEOUT)
     )))
 }
 
@@ -95,12 +92,13 @@ async fn connect(table: &RouteTable, token: &Token) -> Result<Arm, Error> {
 
 async fn list(arm: &Arm, table: &RouteTable) -> Result<Vec<Route>, Error> {
     let mut routes = Vec::new();
-    arm.list(&format!("{}/routes", id(table)), |route| routes.push(route_of(route))).await?;
+    arm.list(&format!("{}/routes", id(table)), |route| route_of(route).add_to(&mut routes)).await?;
     Ok(routes)
 }
 
-fn route_of(Resource { name, properties, .. }: Resource) -> Route {
-    let other_type = properties.next_hop_type.filter(|kind| !kind.eq_ignore_ascii_case("VirtualAppliance"));
+fn route_of(Resource { name, properties, .. }: Resource<resource::Route>) -> Route {
+    let other_type =
+        Some(properties.next_hop_type).filter(|kind| !kind.eq_ignore_ascii_case("VirtualAppliance"));
     Route {
         prefix: properties.address_prefix.unwrap_or_default(),
         next_hop: other_type.or(properties.next_hop_ip_address).unwrap_or_default(),
