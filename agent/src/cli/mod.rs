@@ -8,6 +8,7 @@ mod init;
 mod output;
 mod pause;
 mod refresh;
+mod report;
 mod routes;
 mod run;
 mod selection;
@@ -55,6 +56,8 @@ enum Command {
     Wait(wait::Args),
     /// Say what a reason means and what to do
     Explain(explain::Args),
+    /// Print what a ticket needs, with no secret
+    Report,
     /// Check the config and the credential files that it names, with no network
     Validate,
     /// Look at this host and print a config for it
@@ -132,6 +135,7 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
         Command::Check(args) => Box::pin(check::run(args, &Config::load(path)?)).await,
         Command::Wait(args) => wait::run(args, &Agent::find(path)?).await,
         Command::Explain(args) => explain::run(args),
+        Command::Report => Box::pin(report::run(path)).await,
         Command::Validate => validate::run(path),
         Command::Init(args) => Box::pin(init::run(args, path)).await,
         Command::Token(args) => token::print(args, &Agent::find(path)?).await,

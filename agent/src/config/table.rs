@@ -39,6 +39,19 @@ pub(super) enum Value {
     Other,
 }
 
+impl Value {
+    fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Text(text) => text.as_str().into(),
+            Self::Integer { digits, radix: 8 } => format!("0{digits}").into(),
+            Self::Integer { digits, radix } => i64::from_str_radix(digits, *radix).ok().into(),
+            Self::Boolean(flag) => (*flag).into(),
+            Self::List(items) => items.iter().map(Self::to_json).collect(),
+            Self::Table(_) | Self::Other => serde_json::Value::Null,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Entry {
     pub key: String,
@@ -104,6 +117,21 @@ impl Table {
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().map(|entry| entry.key.as_str())
+    }
+
+    /// This table and each below it that has values, under its dotted name. The top level has none.
+    pub fn to_sections(&self) -> Vec<(&str, Vec<(&str, serde_json::Value)>)> {
+        let (mut own, mut below) = (Vec::new(), Vec::new());
+        for Entry { key, value, .. } in &self.entries {
+            match value {
+                Value::Table(table) => below.extend(table.to_sections()),
+                other => own.push((key.as_str(), other.to_json())),
+            }
+        }
+        if !own.is_empty() || below.is_empty() {
+            below.insert(0, (self.prefix.trim_end_matches('.'), own));
+        }
+        below
     }
 
     /// An error at the line of `key`, or at the table's own line if it has no such key.

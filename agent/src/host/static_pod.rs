@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use serde::Deserialize;
 
 use super::process::flag_value;
-use crate::yaml;
+use crate::{input, yaml};
 
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 const PROGRAMS: [&str; 6] =
@@ -66,6 +66,14 @@ pub struct Pod {
     env: Vec<Variable>,
     /// A path in the container, and the host's path behind it.
     mounts: Vec<(PathBuf, PathBuf)>,
+}
+
+/// The control plane's pods in `directory` that can be read, each with its file. It blocks.
+pub fn read_all(directory: &str) -> impl Iterator<Item = (PathBuf, Pod)> + use<> {
+    let files = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    // The kubelet passes over hidden files too.
+    let visible = files.filter(|file| !file.file_name().as_encoded_bytes().starts_with(b"."));
+    visible.filter_map(|file| Some((file.path(), Pod::parse(&input::read_text(&file.path()).ok()?).ok()??)))
 }
 
 impl Pod {

@@ -5,3 +5,4 @@ mod docs;
 mod hooks;
 mod reload;
 mod reports;
+mod ticket;

@@ -1,6 +1,5 @@
 //! Whether the program could start again, as far as this host can tell.
 
-use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -10,9 +9,8 @@ use super::Obstacle;
 use crate::config::Subject;
 use crate::health::{Board, State};
 use crate::host::process::{self, Process};
-use crate::host::static_pod::{MANIFESTS, Pod};
+use crate::host::static_pod::{self, MANIFESTS, Pod};
 use crate::host::unblock;
-use crate::input;
 use crate::remote::openstack::credentials::{self, Credentials, Method, Named};
 use crate::token::config::Keystone;
 use crate::watch::consumer::config::{self, Consumer, Restart};
@@ -72,12 +70,9 @@ fn check_own_secret(words: &[String], keystone: &Keystone) -> Result<(), Obstacl
 
 fn manifest_of(words: &[String]) -> Option<(PathBuf, Pod)> {
     let (program, arguments) = words.split_first()?;
-    let files = fs::read_dir(MANIFESTS).ok()?.flatten();
-    files.filter(|file| !file.file_name().as_encoded_bytes().starts_with(b".")).find_map(|file| {
-        let pod = Pod::parse(&input::read_text(&file.path()).ok()?).ok()??;
-        let is_it = program.rsplit('/').next() == Some(pod.program)
-            && arguments.iter().all(|argument| pod.words.contains(argument));
-        is_it.then(|| (file.path(), pod))
+    static_pod::read_all(MANIFESTS).find(|(_, pod)| {
+        program.rsplit('/').next() == Some(pod.program)
+            && arguments.iter().all(|word| pod.words.contains(word))
     })
 }
 
