@@ -1,6 +1,7 @@
 //! End-to-end tests of the built binary. They need root and real services: run them with `tests/run`.
 
 mod backups;
+mod certs;
 mod cloud_routes;
 mod consumers;
 mod daemon;

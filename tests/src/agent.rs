@@ -180,6 +180,17 @@ impl Agent {
         })
     }
 
+    /// Waits for a reason whose message has `words`.
+    #[track_caller]
+    pub fn await_message(&self, subject: &str, reason: &str, words: &str) -> Condition {
+        wait::for_value(|| match self.condition(subject) {
+            Some(condition) if condition.reason == reason && condition.message.contains(words) => {
+                Ok(condition)
+            }
+            other => Err(format!("{subject} should be {reason} with {words:?}, and is {other:?}")),
+        })
+    }
+
     /// From `hostkeel check`.
     #[track_caller]
     pub fn check(&self, subject: &str) -> Condition {

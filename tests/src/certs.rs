@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -25,9 +26,30 @@ impl Certificate {
 
     /// A certificate for a server or a client, with these host names or addresses.
     pub fn issue(&self, names: &[&str], days: i64) -> Self {
-        let (params, key) = (params(names[0], names, days), KeyPair::generate().unwrap());
+        self.sign(params(names[0], names, days))
+    }
+
+    /// A certificate that began `age` ago, and has `left` to go.
+    pub fn issue_for(&self, name: &str, age: Duration, left: Duration) -> Self {
+        let (mut params, now) = (params(name, &["127.0.0.1"], 0), SystemTime::now());
+        (params.not_before, params.not_after) = ((now - age).into(), (now + left).into());
+        self.sign(params)
+    }
+
+    fn sign(&self, params: CertificateParams) -> Self {
+        let key = KeyPair::generate().unwrap();
         let issuer = Issuer::from_params(&self.params, KeyPair::from_pem(&self.key).unwrap());
         Self { pem: params.signed_by(&key, &issuer).unwrap().pem(), key: key.serialize_pem(), params }
+    }
+
+    /// A kubeconfig that trusts `ca`, and embeds this certificate and its key.
+    pub fn kubeconfig(&self, ca: &Self) -> String {
+        let [ca, cert, key] = [&ca.pem, &self.pem, &self.key].map(|pem| BASE64_STANDARD.encode(pem));
+        format!(
+            "clusters:\n- {{name: c, cluster: {{server: 'https://127.0.0.1:1', certificate-authority-data: {ca}}}}}\n\
+             users:\n- {{name: u, user: {{client-certificate-data: {cert}, client-key-data: {key}}}}}\n\
+             contexts:\n- {{name: x, context: {{cluster: c, user: u}}}}\ncurrent-context: x\n"
+        )
     }
 
     #[allow(deprecated, reason = "ring is what the agent is built with")]

@@ -18,6 +18,15 @@ gauges! {
     CertificateExpiry: "certificate_expiry_timestamp_seconds", "When the certificate expires";
     ConsumerTokenExpiry: "consumer_token_expiry_timestamp_seconds", "When the token that the program holds expires";
     FreeSpaceRatio: "mount_free_ratio", "The share of the filesystem that is free";
+    EtcdVoters: "etcd_voters", "The number of voting members that etcd should have";
+    EtcdVotersUp: "etcd_voters_up", "The number of voting members that this member is connected to, with itself";
+    EtcdSize: "etcd_size_bytes", "The size of the member's database";
+    EtcdSizeInUse: "etcd_size_in_use_bytes", "The size that a defragmentation would leave";
+    EtcdQuota: "etcd_quota_bytes", "The size at which etcd refuses writes";
+    EtcdRevision: "etcd_revision", "The revision of etcd's data";
+    EtcdSyncTime: "etcd_sync_seconds", "The mean time of the member's recent syncs";
+    EtcdSlowSyncs: "etcd_slow_sync_ratio", "The share of the member's recent syncs that took over 0.5s";
+    EtcdUnreadable: "etcd_unreadable_values", "The number of stored values that the encryption config does not open";
     StaleRoutes: "stale_routes", "The number of stale routes";
 }
 

@@ -49,6 +49,7 @@ impl Changes {
     }
 
     /// Follows `paths` through renames, symlink swaps and directories that are not there yet.
+    /// `DIRECTORY/*` stands for every name in a directory.
     /// Signals once as soon as the watches stand, so that no earlier change is missed.
     pub fn watch(&self, paths: Vec<PathBuf>) -> Subscription {
         let listener = Arc::<Listener>::default();
@@ -75,7 +76,10 @@ impl Changes {
         for listener in self.listeners() {
             let names = lock(&listener.names);
             let concerns = |event: &notify::Event| {
-                event.need_rescan() || event.paths.iter().any(|path| names.contains_key(path))
+                let is_watched = |path: &PathBuf| {
+                    names.contains_key(path) || names.contains_key(&path.with_file_name("*"))
+                };
+                event.need_rescan() || event.paths.iter().any(is_watched)
             };
             if event.as_ref().map_or(true, concerns) {
                 listener.touched.notify_one();

@@ -62,6 +62,27 @@ pub async fn find(wanted: &[String]) -> io::Result<Vec<Process>> {
     .await
 }
 
+/// The processes that have any of `flags`, without a wrapper that has passed them on to its child.
+pub async fn with_flags(flags: &'static [&'static str]) -> io::Result<Vec<Program>> {
+    scan(move |pids| {
+        let has_one = |&pid: &i32| {
+            let values = Some(flag_values(pid, flags)).filter(|values| !values.is_empty())?;
+            Some((stat(pid)?, values))
+        };
+        let found: Vec<_> = pids.iter().filter_map(has_one).collect();
+        let is_wrapper = |(own, values): &&(Stat, _)| {
+            found.iter().any(|(other, passed)| other.parent == own.process.pid && passed == values)
+        };
+        let program = |(stat, flags): &(Stat, BTreeMap<_, _>)| Program {
+            process: stat.process,
+            name: stat.name.clone(),
+            flags: flags.clone(),
+        };
+        found.iter().filter(|one| !is_wrapper(one)).map(program).collect()
+    })
+    .await
+}
+
 impl Process {
     pub fn is_running(self) -> bool {
         stat(self.pid).is_some_and(|stat| stat.process == self)
@@ -75,13 +96,10 @@ impl Process {
             let mut family = Vec::new();
             while !generation.is_empty() {
                 let ids: BTreeSet<_> = generation.iter().map(|stat| stat.process.pid).collect();
-                family.extend(generation.into_iter().map(|Stat { process, name, .. }| {
-                    let line = command_line(process.pid).unwrap_or_default();
-                    let words: Vec<_> =
-                        String::from_utf8_lossy(&line).split('\0').map(String::from).collect();
-                    let flags =
-                        flags.iter().filter_map(|&flag| Some((flag, flag_value(&words, flag)?.into())));
-                    Program { process, name, flags: flags.collect() }
+                family.extend(generation.into_iter().map(|Stat { process, name, .. }| Program {
+                    process,
+                    name,
+                    flags: flag_values(process.pid, flags),
                 }));
                 generation = rest.extract_if(.., |stat| ids.contains(&stat.parent)).collect();
             }
@@ -154,6 +172,12 @@ fn command_line(pid: i32) -> Option<Vec<u8>> {
     let mut line = Vec::with_capacity(4096);
     File::open(format!("/proc/{pid}/cmdline")).ok()?.take(MAX_COMMAND_LINE).read_to_end(&mut line).ok()?;
     Some(line)
+}
+
+fn flag_values(pid: i32, flags: &[&'static str]) -> BTreeMap<&'static str, String> {
+    let line = command_line(pid).unwrap_or_default();
+    let words: Vec<_> = String::from_utf8_lossy(&line).split('\0').map(String::from).collect();
+    flags.iter().filter_map(|&flag| Some((flag, flag_value(&words, flag)?.into()))).collect()
 }
 
 /// As a Go program reads it: one dash or two, `=` or the next word, and the last one wins.

@@ -3,6 +3,7 @@
 //! Each has a part that looks (I/O) and a part that judges (a pure function of what was seen).
 
 pub mod backup;
+pub mod cert;
 pub mod cloud_routes;
 #[cfg(test)]
 mod config_tests;
@@ -38,6 +39,7 @@ pub const KINDS: &[KindEntry] = &[
     kind::<cloud_routes::config::CloudRoutes>(),
     kind::<reach::config::Reach>(),
     kind::<file::config::File>(),
+    kind::<cert::config::Cert>(),
     kind::<etcd::config::Etcd>(),
     kind::<backup::config::Backup>(),
     kind::<consumer::config::Consumer>(),

@@ -30,11 +30,11 @@ fn a_member_without_a_quorum_is_unhealthy_and_certificates_may_come_late() {
         assert!(agent.await_reason(SUBJECT, "Unhealthy").message.contains("refused"));
 
         let (_local, other) = (start(0), start(1));
-        agent.await_reason(SUBJECT, "Ok");
+        agent.await_message(SUBJECT, "MemberDown", "etcd-2 is down or cut off: 2 of 3 voters");
         drop(other);
         wait::until("the cause shows", || agent.condition(SUBJECT).unwrap().message.contains("no leader"));
         assert_eq!(agent.cli(&["status", SUBJECT]).code, 1);
-        let _other = start(1);
+        let _others = [start(1), start(2)];
         agent.await_reason(SUBJECT, "Ok");
     });
 }

@@ -3,6 +3,7 @@
 mod data;
 mod health;
 mod kubernetes;
+mod warnings;
 
 use crate::services::etcd::URL;
 

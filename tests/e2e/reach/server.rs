@@ -32,8 +32,33 @@ fn each_fault_of_a_certificate_is_named() {
             (ca.issue(&["127.0.0.1"], -1), "TlsFailed", "has expired"),
             (ca.issue(&["api.test"], 99), "TlsFailed", "not valid for name"),
             (other.issue(&["127.0.0.1"], 99), "TlsFailed", "not signed by a trusted CA"),
+            (other.clone(), "TlsFailed", "not signed by a trusted CA"),
         ] {
             expect(&trusting(&ca, &secure(&certificate).url), reason, words);
+        }
+    });
+}
+
+#[test]
+fn a_kubeconfig_gives_the_ca_and_the_user_and_its_certificate_is_judged() {
+    sandbox::isolated(|| {
+        let ca = Certificate::authority("ours", 999);
+        let server = secure(&ca.issue(&["127.0.0.1"], 99));
+        let agent = Agent::new(&(section(&server.url) + "kubeconfig = 'a.conf'"));
+        expect(&agent, "CheckFailed", "a.conf");
+        for (days, reason, words) in [
+            (15, "Ok", "status 200"),
+            (5, "CertExpiring", "a.conf (client-certificate-data) expires in 4d"),
+            (-2, "CertExpired", "a.conf (client-certificate-data) expired 2d ago"),
+        ] {
+            let text = ca.issue(&["client"], days).kubeconfig(&ca).replace("user: {", "user: {token: hush, ");
+            agent.write("a.conf", text);
+            assert!(!expect(&agent, reason, words).message.contains("hush"));
+        }
+        assert_eq!(server.requests()[0].header("authorization"), Some("Bearer hush"));
+        for slip in [section(&server.url) + "ca = 'ca.crt'\n", section("http://127.0.0.1/")] {
+            let refusal = Agent::new(&(slip + "kubeconfig = 'a.conf'")).cli(&["validate"]);
+            assert!(refusal.code == 2 && refusal.stderr.contains("kubeconfig"), "{refusal:?}");
         }
     });
 }
@@ -55,7 +80,16 @@ fn the_reply_decides_once_the_connection_stands() {
     sandbox::isolated(|| {
         for (response, reason, words) in [
             (Response::new(500, ""), "BadStatus", "status 500"),
-            (Response::new(401, ""), "Ok", "status 401"),
+            (
+                Response::new(500, "[+]ping ok\n[-]informer-sync failed: withheld\n[-]b failed\n"),
+                "BadStatus",
+                "failed: informer-sync, b;",
+            ),
+            (
+                Response::new(401, ""),
+                "Ok",
+                "status 401: the server wants credentials, so its readiness was not seen",
+            ),
             (Response::new(403, ""), "Ok", "status 403"),
             (Response::Flood, "Ok", "status 200"),
             (Response::Close, "BadStatus", "no HTTP reply"),

@@ -1,8 +1,9 @@
 //! Real etcd members. Use them inside `sandbox::isolated`, since their ports are fixed.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use hostkeel_tests::certs::Certificate;
 use hostkeel_tests::process::{Background, Output};
@@ -23,7 +24,14 @@ pub struct Etcd {
 
 impl Etcd {
     pub fn start(flags: &[&str]) -> Self {
-        Self::start_in(scratch(), flags)
+        Self::start_in("etcd".as_ref(), scratch(), flags)
+    }
+
+    /// Version 3.5, and its process id.
+    pub fn start_3_5(flags: &[&str]) -> (Self, u32) {
+        let etcd = Self::start_in(&super::kubeadm::etcd_3_5("etcd"), scratch(), flags);
+        let pid = etcd.process.as_ref().unwrap().0.id();
+        (etcd, pid)
     }
 
     /// Restores under a new cluster id, as etcd-manager does.
@@ -32,11 +40,11 @@ impl Etcd {
         let mut restore = Command::new("etcdctl");
         restore.args(["snapshot", "restore", "--data-dir=data", "--initial-cluster-token=restored"]);
         Output::of(restore.arg(snapshot).current_dir(&dir)).success();
-        Self::start_in(dir, &[])
+        Self::start_in("etcd".as_ref(), dir, &[])
     }
 
-    fn start_in(dir: TempDir, flags: &[&str]) -> Self {
-        let mut command = Command::new("etcd");
+    fn start_in(program: &Path, dir: TempDir, flags: &[&str]) -> Self {
+        let mut command = Command::new(program);
         command
             .args(["--data-dir=data", "--listen-client-urls", URL, "--advertise-client-urls", URL])
             .args(flags);
@@ -63,6 +71,28 @@ impl Etcd {
     }
 }
 
+/// Delays each sync of a running process, until the result is dropped.
+pub fn delay_syncs(pid: u32, seconds: f64) -> Background {
+    let inject = format!("inject=fsync,fdatasync:delay_enter={}", (seconds * 1e6) as u64);
+    let mut command = Command::new("strace");
+    command.args([
+        "-f",
+        "-o",
+        "/dev/null",
+        "-e",
+        "trace=fsync,fdatasync",
+        "-e",
+        &inject,
+        "-p",
+        &pid.to_string(),
+    ]);
+    let mut strace = Background::spawn(command.stderr(Stdio::piped()));
+    let mut line = String::new();
+    BufReader::new(strace.0.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert!(line.contains("attached"), "{line}");
+    strace
+}
+
 /// The certificates and flags of a cluster as kops makes it. It demands a client certificate, and each
 /// member's own is good only for 127.0.0.1 and a name that does not resolve.
 pub struct KopsCluster {
@@ -72,10 +102,10 @@ pub struct KopsCluster {
 
 impl KopsCluster {
     pub fn new(size: usize) -> Self {
-        let (cluster, ca) = (Self { dir: scratch(), size }, Certificate::authority("etcd-ca", 2));
+        let (cluster, ca) = (Self { dir: scratch(), size }, Certificate::authority("etcd-ca", 999));
         fs::write(cluster.path("ca.crt"), &ca.pem).unwrap();
         for name in (0..size).map(Self::name).chain(["client".into()]) {
-            let own = ca.issue(&[&format!("{name}.internal.invalid"), "127.0.0.1"], 2);
+            let own = ca.issue(&[&format!("{name}.internal.invalid"), "127.0.0.1"], 99);
             fs::write(cluster.path(&format!("{name}.crt")), own.pem).unwrap();
             fs::write(cluster.path(&format!("{name}.key")), own.key).unwrap();
         }

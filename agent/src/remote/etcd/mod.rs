@@ -1,27 +1,34 @@
 //! etcd 3.4 and later, through its JSON gateway.
 
 pub mod encryption;
+mod grpc;
 mod lock;
 mod members;
+mod metrics;
 mod wire;
 
 use std::net::SocketAddr;
 
+pub use grpc::serves_only_grpc;
 pub use lock::{Lease, Stop};
+pub use metrics::{Metrics, Syncs};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
-pub use wire::{Entry, Header, Range, Status};
-use wire::{Refusal, encode};
+pub use wire::{Entry, Header, Member, Range, Status};
+use wire::{Members, Refusal, encode};
 
 use super::http::{self, Limit};
-use super::{Error, quote};
+use super::{Error, quote, tls};
 use crate::config::Tls;
-use crate::watch::etcd::config::Etcd;
+use crate::watch::etcd::config::{Etcd, MOST_MEMBERS};
 
 /// The API server takes no object over 3 MB, which is 4 MB in base64.
 const VALUES: Limit = Limit::mib(5);
+
+/// `/metrics` has about 150 KB, and several times that with `--metrics=extensive`.
+const METRICS: Limit = Limit::mib(3);
 
 /// Talks to one member, never through a proxy.
 pub struct Client {
@@ -35,18 +42,43 @@ impl Client {
         Self::new(config.url.clone(), None, &config.tls).await
     }
 
-    /// With an `address`, the host in `url` serves only to check the member's certificate.
     async fn new(url: Url, address: Option<SocketAddr>, tls: &Tls) -> Result<Self, Error> {
+        Self::with_tls(url, address, tls::client_config(tls).await?)
+    }
+
+    /// With an `address`, the host in `url` serves only to check the member's certificate.
+    pub fn with_tls(url: Url, address: Option<SocketAddr>, tls: rustls::ClientConfig) -> Result<Self, Error> {
         let mut builder = reqwest::Client::builder().no_proxy();
         if let Some((name, address)) = url.domain().zip(address) {
             builder = builder.resolve(name, address);
         }
-        Ok(Self { http: http::Client::build("etcd", tls, builder).await?, url })
+        Ok(Self { http: http::Client::with_tls("etcd", tls, builder)?, url })
     }
 
     /// What the member knows by itself. Unlike a request for the alarms, this writes nothing to the log.
     pub async fn status(&self) -> Result<Status, Error> {
         self.call("maintenance/status", json!({})).await
+    }
+
+    /// As this member knows them, with or without a quorum.
+    pub async fn members(&self) -> Result<Vec<Member>, Error> {
+        let Members { members } = self.call("cluster/member/list", json!({})).await?;
+        if !(1..=MOST_MEMBERS).contains(&members.len()) {
+            return Err(Error::Failed(format!(
+                "etcd lists no member, or more than the limit of {MOST_MEMBERS}"
+            )));
+        }
+        Ok(members)
+    }
+
+    pub async fn metrics(&self) -> Result<Metrics, Error> {
+        let mut url = self.url.clone();
+        url.set_path("/metrics");
+        let reply = self.http.fetch(self.http.request(Method::GET, url), METRICS).await?;
+        if !reply.is_success() {
+            return Err(reply.error("it serves no /metrics".into()));
+        }
+        Metrics::parse(&reply.body).ok_or_else(|| Error::Failed("/metrics has none of etcd's figures".into()))
     }
 
     /// A linearizable read: it succeeds only if the member has caught up with a quorum.

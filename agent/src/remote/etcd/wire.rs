@@ -21,7 +21,11 @@ pub struct Header {
 pub struct Status {
     pub header: Header,
     #[serde(default, deserialize_with = "number")]
-    leader: u64,
+    pub leader: u64,
+    #[serde(default, rename = "dbSize", deserialize_with = "number")]
+    pub size: u64,
+    #[serde(default, rename = "dbSizeInUse", deserialize_with = "number")]
+    pub size_in_use: u64,
     #[serde(default)]
     errors: Vec<String>,
 }
@@ -85,7 +89,7 @@ pub(super) struct Members {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Member {
+pub struct Member {
     #[serde(rename = "ID", deserialize_with = "number")]
     pub id: u64,
     #[serde(default)]
@@ -94,6 +98,13 @@ pub(super) struct Member {
     pub client_urls: Vec<String>,
     #[serde(default, rename = "isLearner")]
     pub is_learner: bool,
+}
+
+impl Member {
+    /// One that has never started has no name.
+    pub fn label(&self) -> String {
+        if self.name.is_empty() { format!("{:x}", self.id) } else { quote(&self.name, &[]) }
+    }
 }
 
 #[derive(Deserialize)]

@@ -36,6 +36,8 @@ pub struct Identity {
 /// An identity whose files have been read.
 pub struct Loaded {
     pub config: ClientConfig,
+    /// The client's certificate, and its chain.
+    pub presented: Vec<Certificate>,
     verifier: Arc<Verifier>,
 }
 
@@ -104,19 +106,19 @@ impl Identity {
             .dangerous()
             .with_custom_certificate_verifier(verifier.clone());
         let Some(cert) = &self.cert else {
-            return Ok(Loaded { config: builder.with_no_client_auth(), verifier });
+            return Ok(Loaded { config: builder.with_no_client_auth(), presented: Vec::new(), verifier });
         };
         let (chain, key) = (cert.chain()?, self.key.as_ref().unwrap_or(cert));
+        let presented = chain.iter().filter_map(|der| Certificate::parse(der)).collect();
         let config = builder.with_client_auth_cert(chain, key.private_key()?).map_err(|error| {
             Error::Failed(format!("{key} cannot be used with {cert}: {}", in_words(&error)))
         })?;
-        Ok(Loaded { config, verifier })
+        Ok(Loaded { config, presented, verifier })
     }
 }
 
 impl Loaded {
     /// The certificate that a server last showed to a client with this config, trusted or not.
-    #[allow(dead_code)]
     pub fn received(&self) -> Option<Certificate> {
         lock(&self.verifier.received).clone()
     }

@@ -38,7 +38,6 @@ impl Pem {
     }
 
     /// At least one certificate, in the order of the file.
-    #[allow(dead_code)]
     pub fn certificates(&self) -> Result<Vec<Certificate>, Error> {
         let parsed: Option<_> = self.chain()?.iter().map(|der| Certificate::parse(der)).collect();
         parsed.ok_or_else(|| Error::Failed(format!("{self} holds a damaged certificate")))

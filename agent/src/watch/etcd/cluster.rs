@@ -45,6 +45,10 @@ impl Cluster {
         if let Namespace::Uid(uid) = &self.kube_system { Some(uid) } else { None }
     }
 
+    pub fn name(&self) -> &str {
+        self.uid().unwrap_or(&self.id)
+    }
+
     /// Whether this is `earlier`, perhaps restored or filled since.
     pub fn continues(&self, earlier: &Self) -> bool {
         match (&earlier.kube_system, &self.kube_system) {

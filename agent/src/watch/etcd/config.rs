@@ -52,7 +52,7 @@ impl TryFrom<String> for Peer {
     }
 }
 
-/// Watches the local etcd member: its health, whose data it holds, and its encryption keys.
+/// Watches the local etcd member: its health, quorum, size, disk speed, certificates and keys, and whose data it holds.
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
@@ -65,6 +65,7 @@ pub struct Keys {
     /// The key of `cert`, unless that file holds it too.
     key: Option<SecretFile>,
     /// The members' addresses, with or without a port, where their names do not resolve. Up to 16.
+    /// If etcd has fewer voters than this lists, a member counts as down.
     #[serde(default)]
     peers: Vec<Peer>,
     /// The API server's EncryptionConfiguration.

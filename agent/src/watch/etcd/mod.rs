@@ -1,78 +1,67 @@
-//! `[etcd.NAME]`: the health of the local member, and whose data it holds.
+//! `[etcd.NAME]`: the health of the local member, the signs of trouble to come, and whose data it holds.
 
 mod census;
 pub(crate) mod cluster;
 pub mod config;
+mod disk;
+mod expected;
+mod findings;
 mod judge;
+mod look;
+mod quota;
+mod revision;
+mod voters;
 
 use std::rc::Rc;
+use std::time::Duration;
 
-use crate::remote::etcd::encryption::Keys;
 use census::Census;
-use cluster::{Cluster, KUBE_SYSTEM};
-use judge::{Expected, Seen, judge, unhealthy};
+use config::Etcd;
+use disk::Disk;
+use expected::{Expected, FirstSeen};
+#[allow(unused_imports)]
+pub use expected::{Owner, accept, owner};
+use findings::Findings;
+use jiff::Timestamp;
+use look::{Data, Look};
+use quota::Size;
+use revision::Revisions;
+use tokio::time::{Instant, sleep};
+use voters::Voters;
 
-use super::{Context, Mode, Watcher};
-use crate::health::{Reporter, Verdict};
+use super::cert::expiry::{self, WARN_BEFORE};
+use super::cert::used::{self, ServerFile};
+use super::planned_restart::excuse_etcd;
+use super::{Context, Watcher};
+use crate::duration::SECOND;
+use crate::health::{Gauge, Reason, Reporter};
 use crate::host::changes::Subscription;
-use crate::host::store::Store;
-use crate::remote::etcd::{Client, Header};
+use crate::host::clock::Uptime;
+use crate::remote::etcd::Client;
+use crate::remote::etcd::encryption::Keys;
 use crate::remote::{self, tls};
 use crate::token::CallError;
-use crate::watch::etcd::config::Etcd;
+
+/// One lost request could cause these, so they are believed only at a second look.
+const NEED_SECOND_LOOK: [Reason; 3] = [Reason::Unhealthy, Reason::CheckFailed, Reason::MemberDown];
+
+/// An election takes one or two seconds, and may have to be repeated.
+const ELECTION_TIME: Duration = SECOND.saturating_mul(6);
+
+/// How long the first look may watch a disk that has been slow at some time.
+const DISK_WATCH_TIME: Duration = SECOND.saturating_mul(5);
 
 pub(super) struct EtcdWatcher {
     config: Etcd,
     context: Rc<Context>,
     files: Subscription,
-    first_seen: Option<Cluster>,
+    first_seen: FirstSeen,
+    revisions: Revisions,
     census: Census,
-}
-
-struct Member {
-    client: Client,
-    header: Header,
-    alarms: Vec<String>,
-    cluster: Cluster,
-}
-
-/// Takes the cluster that is there now as the right one, and says which that is.
-pub async fn accept(name: &str, config: &Etcd, store: &Store) -> Result<String, String> {
-    let Member { cluster, .. } = ask(config).await.map_err(|verdict| verdict.message)?;
-    if config.cluster.as_ref().is_some_and(|pin| cluster.is(pin) != Some(true)) {
-        return Err(format!("etcd holds {cluster}, but [etcd.{name}] pins another; change `cluster` there"));
-    }
-    store.save(&file_name(name), &cluster).await.map_err(|error| format!("cannot store it: {error}"))?;
-    Ok(cluster.to_string())
-}
-
-/// The cluster that a section stands for.
-#[allow(dead_code)]
-pub struct Owner {
-    /// Of `kube-system`, in lower case.
-    pub uid: String,
-    /// Where that comes from, as in "the pin of [etcd.main]".
-    pub basis: String,
-    /// Absent while the member is down, or holds another cluster's data.
-    pub revision: Option<u64>,
-}
-
-/// Goes by the pin, else by the first cluster seen, else by the member. `None` if none gives a UID.
-#[allow(dead_code)]
-pub async fn owner(name: &str, config: &Etcd, store: &Store) -> Option<Owner> {
-    let live = ask(config).await.ok();
-    let live_uid = live.as_ref().and_then(|member| member.cluster.uid());
-    let stored = store.load::<Cluster>(&file_name(name)).await.ok().flatten();
-    let fits_pin =
-        |cluster: &&Cluster| config.cluster.as_ref().is_none_or(|pin| cluster.is(pin) == Some(true));
-    let candidates = [
-        (config.cluster.as_deref().filter(|pin| pin.contains('-')), "the pin of"),
-        (stored.iter().find(fits_pin).and_then(Cluster::uid), "the first cluster seen by"),
-        (live.iter().map(|member| &member.cluster).find(fits_pin).and_then(Cluster::uid), "the member of"),
-    ];
-    let (uid, basis) = candidates.into_iter().find_map(|(uid, basis)| Some((uid?, basis)))?;
-    let revision = live.as_ref().filter(|_| live_uid == Some(uid)).map(|member| member.header.revision);
-    Some(Owner { uid: uid.into(), basis: format!("{basis} [etcd.{name}]"), revision })
+    disk: Disk,
+    server_file: ServerFile,
+    /// The faults that were posted last. Absent before the first look.
+    raised: Option<Vec<Reason>>,
 }
 
 /// Reads the files that the section names, and so blocks.
@@ -81,88 +70,160 @@ pub fn validate(config: &Etcd) -> Result<(), remote::Error> {
     config.encryption_config.as_deref().map(Keys::read).transpose().map(drop)
 }
 
-fn file_name(name: &str) -> String {
-    format!("etcd-{name}")
-}
-
-async fn ask(config: &Etcd) -> Result<Member, Verdict> {
-    let unusable = |error| CallError::from(error).check_failed("Check ca, cert and key");
-    let client = Client::local(config).await.map_err(unusable)?;
-    let status = client.status().await.map_err(|error| unhealthy(&error.to_string(), &[]))?;
-    let alarms = status.alarms();
-    if !status.has_leader() {
-        return Err(unhealthy(
-            "the member has no leader, so it is cut off or the cluster has no quorum",
-            &alarms,
-        ));
-    }
-    let read = client.get(KUBE_SYSTEM).await.and_then(|reply| Ok((reply.header, Cluster::read(&reply)?)));
-    let (header, cluster) =
-        read.map_err(|error| unhealthy(&format!("the member serves no read: {error}"), &alarms))?;
-    Ok(Member { client, header, alarms, cluster })
-}
-
 impl EtcdWatcher {
     pub fn new(config: Etcd, context: Rc<Context>) -> Self {
         let files = config.tls.files().into_iter().chain(config.encryption_config.clone());
         Self {
             files: context.changes.watch(files.collect()),
+            disk: Disk::new(config.every),
             config,
             context,
-            first_seen: None,
+            first_seen: FirstSeen::default(),
+            revisions: Revisions::default(),
             census: Census::default(),
+            server_file: ServerFile::default(),
+            raised: None,
         }
     }
 
-    async fn look(&mut self, name: &str) -> Result<Seen, Verdict> {
-        let Member { client, header, alarms, cluster } = ask(&self.config).await?;
+    fn is_raised(&self, reason: Reason) -> bool {
+        self.raised.as_ref().is_some_and(|raised| raised.contains(&reason))
+    }
+
+    async fn check(&mut self, reporter: &Reporter) -> Findings {
+        let (mut found, identity) = (Findings::default(), tls::Identity::from(&self.config.tls));
+        let tls = match identity.load().await {
+            Ok(tls) => tls,
+            Err(error) => {
+                found.faults.push(CallError::from(error).check_failed("Check `ca`, `cert` and `key`"));
+                return found;
+            }
+        };
+        let look = Look::take(&self.config, &tls).await;
+        let mut certificates = used::presented(&identity, &tls);
+        if let Some(received) = tls.received() {
+            certificates.push(self.server_file.find(&identity, received).await);
+        }
+        expiry::report(reporter, &certificates);
+        found.faults.extend(expiry::judge(&certificates, WARN_BEFORE, Timestamp::now()));
+        match look {
+            Ok(look) => {
+                self.check_member(&look, &mut found).await;
+                match &look.data {
+                    Ok(data) => {
+                        self.check_data(reporter.subject().name(), &look.client, data, &mut found).await
+                    }
+                    Err(failure) => found.faults.push(judge::not_serving(failure)),
+                }
+                found.may_be_electing = look.data.is_err();
+            }
+            Err(failure) => {
+                found.faults.extend(judge::no_status(&failure, found.reasons() == [Reason::CertExpired]))
+            }
+        }
+        found
+    }
+
+    async fn check_member(
+        &mut self,
+        Look { client, status, members, metrics, .. }: &Look,
+        found: &mut Findings,
+    ) {
+        found.faults.extend(judge::alarms(&status.alarms()));
+        let (members, metrics) = match (members, metrics) {
+            (Ok(members), Ok(metrics)) => (members, metrics),
+            (Err(error), _) | (_, Err(error)) => {
+                return found.faults.push(judge::not_seen("the members, the size and the disk", error));
+            }
+        };
+        let voters =
+            Voters::count(members, status.header.member_id, &metrics.active_peers, &self.config.peers);
+        let size = Size { total: status.size, in_use: status.size_in_use, quota: metrics.quota };
+        let leader = members.iter().find(|member| member.id == status.leader).map(|leader| leader.label());
+        self.disk.observe(metrics, Instant::now());
+        if self.raised.is_none() {
+            self.watch_disk(client).await;
+        }
+        let faults = [voters.fault(), size.fault(self.is_raised(Reason::NearQuota)), self.disk.fault()];
+        found.faults.extend(faults.into_iter().flatten());
+        let leader = leader.unwrap_or_else(|| format!("{:x}", status.leader));
+        found.summary.push(format!("{}, leader {leader}, {}", voters.summary(), size.summary()));
+        found.figures.extend([
+            (Gauge::EtcdVoters, voters.expected as f64),
+            (Gauge::EtcdVotersUp, voters.up as f64),
+            (Gauge::EtcdSize, size.total as f64),
+            (Gauge::EtcdSizeInUse, size.in_use as f64),
+        ]);
+        found.figures.extend(size.quota.map(|quota| (Gauge::EtcdQuota, quota as f64)));
+        if let Some(syncs) = self.disk.recent() {
+            let mean = |sum: f64| sum / syncs.all as f64;
+            found.figures.extend([
+                (Gauge::EtcdSyncTime, mean(syncs.seconds)),
+                (Gauge::EtcdSlowSyncs, mean(syncs.slow() as f64)),
+            ]);
+        }
+    }
+
+    /// Speed shows only between two readings, and `check` has no later look.
+    async fn watch_disk(&mut self, client: &Client) {
+        let deadline = Instant::now() + DISK_WATCH_TIME;
+        while self.disk.is_undecided() && Instant::now() < deadline {
+            sleep(SECOND / 2).await;
+            let Ok(metrics) = client.metrics().await else { return };
+            self.disk.observe(&metrics, Instant::now());
+        }
+    }
+
+    async fn check_data(&mut self, name: &str, client: &Client, data: &Data, found: &mut Findings) {
+        found.figures.push((Gauge::EtcdRevision, data.header.revision as f64));
         let expected = match &self.config.cluster {
             Some(pin) => Expected::Pinned(pin.clone()),
-            None => self.recall(name, &cluster).await,
+            None => self.first_seen.recall(name, &data.cluster, &self.context).await,
         };
-        let mut tally = None;
-        if let Some(path) = &self.config.encryption_config
-            && expected.admits(&cluster) != Ok(false)
-        {
-            tally = Some(self.census.update(path, &client, header).await);
+        match expected.judge(name, &data.cluster) {
+            Ok(words) => {
+                found.summary.push(words);
+                found.faults.extend(self.revisions.observe(name, data, &self.context).await);
+            }
+            // Another cluster's revision and keys mean nothing here.
+            Err(fault) if fault.reason == Reason::WrongCluster => return found.faults.push(fault),
+            Err(doubt) => found.faults.push(doubt),
         }
-        Ok(Seen { cluster, expected, alarms, tally })
-    }
-
-    /// The disk is read only while there is a difference, which `accept` may have ended.
-    async fn recall(&mut self, name: &str, cluster: &Cluster) -> Expected {
-        let (store, file) = (&self.context.store, file_name(name));
-        if self.first_seen.as_ref() == Some(cluster) {
-            return Expected::FirstSeen(cluster.clone());
+        let Some(path) = &self.config.encryption_config else { return };
+        match self.census.update(path, client, data.header).await {
+            Ok(tally) => {
+                found.faults.extend(judge::keys(&tally));
+                found.summary.push(format!(
+                    "{} secret{}",
+                    tally.secrets,
+                    if tally.secrets == 1 { "" } else { "s" }
+                ));
+                found.figures.push((Gauge::EtcdUnreadable, tally.unreadable() as f64));
+            }
+            Err(error) => found
+                .faults
+                .push(CallError::from(error).check_failed("Check `encryption_config`, and etcd's log")),
         }
-        let stored = match store.load::<Cluster>(&file).await {
-            Ok(stored) => stored.or(self.first_seen.take()),
-            Err(_) if self.first_seen.is_some() => self.first_seen.take(),
-            Err(error) => return Expected::Forgotten(error.to_string()),
-        };
-        let first = match &stored {
-            Some(first) if cluster.continues(first) => cluster.merged_with(first),
-            Some(first) => first.clone(),
-            None => cluster.clone(),
-        };
-        if self.context.mode == Mode::Run
-            && stored.as_ref() != Some(&first)
-            && let Err(error) = store.save(&file, &first).await
-        {
-            tracing::warn!("etcd:{name}: cannot store which cluster it holds: {error}");
-        }
-        Expected::FirstSeen(self.first_seen.insert(first).clone())
     }
 }
 
 impl Watcher for EtcdWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
-        let name = reporter.subject().name();
-        let began = crate::host::clock::Uptime::now();
-        let verdict = self.look(name).await.map_or_else(|verdict| verdict, |seen| judge(name, &seen));
-        reporter.post(
-            super::planned_restart::excuse_etcd(verdict, &self.config, &self.context.store, began).await,
-        );
+        let began = Uptime::now();
+        let mut found = self.check(reporter).await;
+        let (first_ended, mut is_first) = (Instant::now(), true);
+        while found
+            .reasons()
+            .into_iter()
+            .any(|reason| NEED_SECOND_LOOK.contains(&reason) && !self.is_raised(reason))
+            && (is_first || found.may_be_electing && first_ended.elapsed() < ELECTION_TIME)
+        {
+            sleep(self.config.every.clamp(SECOND / 2, SECOND)).await;
+            (found, is_first) = (self.check(reporter).await, false);
+        }
+        self.raised = Some(found.reasons());
+        found.report_figures(reporter);
+        reporter.post(excuse_etcd(found.into_verdict(), &self.config, &self.context.store, began).await);
     }
 
     async fn wait(&mut self) {

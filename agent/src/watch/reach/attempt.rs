@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use hyper::Uri;
+use hyper::header::HeaderValue;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use jiff::Timestamp;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
@@ -15,10 +15,15 @@ use tokio_rustls::TlsConnector;
 use super::http;
 use crate::host::netlink::route::{self, Lookup};
 use crate::host::unblock;
-use crate::remote::{self, tls};
+use crate::remote;
+use crate::remote::http::secret_header;
+use crate::remote::kubeconfig::Kubeconfig;
+use crate::remote::tls::Identity;
+use crate::watch::cert::expiry::Found;
+use crate::watch::cert::used::{self, ServerFile};
 use crate::watch::reach::config::Reach;
 
-const MOST_ADDRESSES: usize = 4;
+const MAX_ADDRESSES: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
@@ -49,25 +54,39 @@ pub struct Attempt {
     pub proxy: Option<String>,
     /// The address that got furthest.
     pub path: Option<Path>,
-    pub certificate_ends: Option<Timestamp>,
-    pub status: Option<u16>,
+    /// The client's certificates.
+    pub presented: Vec<Found>,
+    /// The server's certificate, trusted or not.
+    pub received: Option<Found>,
+    /// A kubeconfig's token. It is hidden from debug output.
+    pub authorization: Option<HeaderValue>,
+    pub reply: Option<http::Reply>,
     pub failure: Option<Failure>,
 }
 
 impl Attempt {
     /// An `Err` is a fault of this host's own files, and says nothing about the endpoint.
-    pub async fn make(config: &Reach) -> Result<Self, remote::Error> {
-        let tls = match config.url.scheme() {
-            "https" => {
-                let mut tls = tls::client_config(&config.tls).await?;
-                // A resumed session would show no certificate.
-                tls.resumption = rustls::client::Resumption::disabled();
-                Some(TlsConnector::from(Arc::new(tls)))
-            }
-            _ => None,
-        };
+    pub async fn make(config: &Reach, server_file: &mut ServerFile) -> Result<Self, remote::Error> {
         let mut attempt = Self::default();
-        attempt.failure = attempt.walk(config, tls).await.err();
+        if config.url.scheme() != "https" {
+            attempt.failure = attempt.walk(config, None).await.err();
+            return Ok(attempt);
+        }
+        let (identity, token) = match &config.kubeconfig {
+            Some(path) => {
+                let kubeconfig = Kubeconfig::load(path).await?;
+                (kubeconfig.identity.clone(), kubeconfig.token().await?)
+            }
+            None => (Identity::from(&config.tls), None),
+        };
+        // The config is new each time, so no session is resumed, and the server always shows its certificate.
+        let tls = identity.load().await?;
+        attempt.presented = used::presented(&identity, &tls);
+        attempt.authorization = token.map(|token| secret_header("Bearer ", &token)).transpose()?;
+        attempt.failure = attempt.walk(config, Some(Arc::new(tls.config.clone()).into())).await.err();
+        if let Some(received) = tls.received() {
+            attempt.received = Some(server_file.find(&identity, received).await);
+        }
         Ok(attempt)
     }
 
@@ -128,10 +147,6 @@ impl Attempt {
             tls.connect(name.map_err(io::Error::other)?, stream).await
         };
         let stream = step(config, Step::Tls, handshake).await?;
-        self.certificate_ends = stream.get_ref().1.peer_certificates().and_then(|chain| {
-            let (_, leaf) = x509_parser::parse_x509_certificate(chain.first()?).ok()?;
-            Timestamp::from_second(leaf.validity.not_after.timestamp()).ok()
-        });
         self.get(config, stream, None).await
     }
 
@@ -141,7 +156,8 @@ impl Attempt {
         stream: impl Stream,
         proxy: Option<&Intercept>,
     ) -> Result<(), Failure> {
-        self.status = Some(step(config, Step::Http, http::status(stream, &config.url, proxy)).await?);
+        let reply = http::get(stream, &config.url, self.authorization.clone(), proxy, config.timeout / 2);
+        self.reply = Some(step(config, Step::Http, reply).await?);
         Ok(())
     }
 }
@@ -171,7 +187,7 @@ async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
 
 /// Drops the last of the larger family, so that many addresses of one cannot crowd out the other.
 fn choose(mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
-    while addresses.len() > MOST_ADDRESSES {
+    while addresses.len() > MAX_ADDRESSES {
         let ipv4_is_larger =
             2 * addresses.iter().filter(|address| address.is_ipv4()).count() > addresses.len();
         let last = addresses.iter().rposition(|address| address.is_ipv4() == ipv4_is_larger);

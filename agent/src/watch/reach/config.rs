@@ -1,5 +1,6 @@
 //! `[reach.NAME]`
 
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use url::Url;
 use crate::config::{AnyUrl, BadKey, FilePath, Period, SecretFile, Tls, require};
 use crate::duration::{SECOND, human};
 use crate::remote;
+use crate::remote::kubeconfig::Kubeconfig;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// Two attempts, with every step of each taking this long, still end before a check counts as stuck.
@@ -22,6 +24,8 @@ pub struct Reach {
     /// `http`, `https` or `tcp`, with a host and a port.
     pub url: Url,
     pub tls: Tls,
+    /// In place of `tls`.
+    pub kubeconfig: Option<PathBuf>,
     pub every: Duration,
     /// For each step.
     pub timeout: Duration,
@@ -39,6 +43,8 @@ pub struct Keys {
     cert: Option<FilePath>,
     /// The key of `cert`, unless that file holds it too.
     key: Option<SecretFile>,
+    /// A kubeconfig whose CA and user to use, in place of `ca`, `cert` and `key`. Its `server` is not used.
+    kubeconfig: Option<SecretFile>,
     /// The time between attempts.
     #[serde_inline_default(Period(10 * SECOND))]
     every: Period,
@@ -58,7 +64,16 @@ impl Kind for Reach {
         let has_port = url.port_or_known_default().is_some_and(|port| port != 0);
         require(has_port, "url", "needs a port, as in \"tcp://192.0.2.4:2380\"")?;
         require(timeout <= MAX_TIMEOUT, "timeout", format_args!("must be at most {}", human(MAX_TIMEOUT)))?;
-        Ok(Self { url, tls: Tls::new(keys.ca, keys.cert, keys.key)?, every, timeout })
+        let (tls, kubeconfig) = (Tls::new(keys.ca, keys.cert, keys.key)?, keys.kubeconfig.map(|file| file.0));
+        if kubeconfig.is_some() {
+            require(url.scheme() == "https", "kubeconfig", "needs a `url` that begins with https://")?;
+            require(
+                tls.files().is_empty(),
+                "kubeconfig",
+                "takes the place of `ca`, `cert` and `key`; remove those",
+            )?;
+        }
+        Ok(Self { url, tls, kubeconfig, every, timeout })
     }
 }
 
@@ -68,7 +83,11 @@ impl Section for Reach {
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
-        remote::tls::load(&self.tls).map(|_| Vec::new())
+        let identity = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read(path)?.identity,
+            None => (&self.tls).into(),
+        };
+        identity.read().map(|_| Vec::new())
     }
 }
 

@@ -1,11 +1,13 @@
-//! One request on a connection that is already open. No body is read.
+//! One request on a connection that is already open.
 
 use std::error::Error;
 use std::io;
 use std::pin::pin;
+use std::time::Duration;
 
+use http_body_util::BodyExt;
 use hyper::client::conn::http1;
-use hyper::header::{CONNECTION, HOST, PROXY_AUTHORIZATION, USER_AGENT};
+use hyper::header::{AUTHORIZATION, CONNECTION, HOST, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use hyper::http::request::Builder;
 use hyper::{Request, Response, body::Incoming};
 use hyper_util::client::proxy::matcher::Intercept;
@@ -14,14 +16,52 @@ use tokio::net::TcpStream;
 use url::{Position, Url};
 
 use super::attempt::Stream;
-use crate::remote::http;
+use crate::remote::{http, quote};
 
-pub async fn status(stream: impl Stream, url: &Url, proxy: Option<&Intercept>) -> io::Result<u16> {
+/// The API server lists about 40 checks, in 2 KiB.
+const MAX_BODY: usize = 16 << 10;
+
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub status: u16,
+    /// The names of the checks that a Kubernetes health endpoint lists as failed.
+    pub failed_checks: Vec<String>,
+}
+
+/// Reads the body only of a server error, and for no longer than `body_timeout`.
+pub async fn get(
+    stream: impl Stream,
+    url: &Url,
+    authorization: Option<HeaderValue>,
+    proxy: Option<&Intercept>,
+    body_timeout: Duration,
+) -> io::Result<Reply> {
     let start = if proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
     let head = Request::get(&url[start..Position::AfterQuery]).header(CONNECTION, "close");
-    let request = finish(head, &url[Position::BeforeHost..Position::AfterPort], proxy)?;
+    let mut request = finish(head, &url[Position::BeforeHost..Position::AfterPort], proxy)?;
+    request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(cause)?;
-    Ok(drive(sender.send_request(request), connection).await?.status().as_u16())
+    let exchange = async {
+        let (mut response, mut body) = (sender.send_request(request).await?, Vec::new());
+        if response.status().is_server_error() {
+            let read = async {
+                while body.len() < MAX_BODY
+                    && let Some(Ok(frame)) = response.frame().await
+                {
+                    body.extend(frame.data_ref().into_iter().flatten().take(MAX_BODY - body.len()));
+                }
+            };
+            let _ = tokio::time::timeout(body_timeout, read).await;
+        }
+        Ok(Reply { status: response.status().as_u16(), failed_checks: failed_checks(&body) })
+    };
+    drive(exchange, connection).await
+}
+
+/// Each has a line such as `[-]informer-sync failed: reason withheld`.
+fn failed_checks(body: &[u8]) -> Vec<String> {
+    let name = |line: &str| Some(quote(line.strip_prefix("[-]")?.split(' ').next()?, &[]));
+    String::from_utf8_lossy(body).lines().filter_map(name).collect()
 }
 
 pub async fn tunnel(

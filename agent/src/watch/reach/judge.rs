@@ -1,41 +1,79 @@
 //! What an attempt amounts to.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustls::{CertificateError, Error as TlsError};
+use rustls::Error as TlsError;
 use url::Position;
 
-use super::attempt::{Attempt, Failure, Path, Step};
-use crate::duration::{DAY, human};
+use super::attempt::{Attempt, Failure, Path};
+use super::failure::{of_failure, tls_error};
+use super::http::Reply;
+use crate::duration::DAY;
 use crate::health::{Reason, Verdict};
-use crate::remote::quote;
+use crate::watch::cert::expiry;
 use crate::watch::reach::config::Reach;
 
 const WARN_BEFORE: Duration = DAY.saturating_mul(14);
 
+const MAX_CHECKS_NAMED: usize = 6;
+
 pub fn judge(config: &Reach, attempt: &Attempt, now: Timestamp) -> Verdict {
-    let (reason, what, hint) = match (&attempt.failure, attempt.status) {
-        (Some(failure), _) => of_failure(config, attempt, failure),
-        // A refusal to an unknown caller shows that the server is there.
-        (None, Some(status)) if !matches!(status, 200..=399 | 401 | 403) => {
-            let hint = "The network is fine; read the server's log, and check the path in `url`";
-            (Reason::BadStatus, format!("the reply has status {status}"), hint.into())
+    let own = expiry::judge(&attempt.presented, WARN_BEFORE, now);
+    let has_expired = own.as_ref().is_some_and(|own| own.reason == Reason::CertExpired);
+    let is_refused =
+        |failure: &Failure| matches!(tls_error(&failure.cause), Some(TlsError::AlertReceived(_)));
+    let endpoint = of_endpoint(config, attempt, now);
+    let explained = has_expired && attempt.failure.as_ref().is_some_and(is_refused);
+    let faults = [own, (!explained).then(|| endpoint.clone()), of_received(attempt, now)];
+    Verdict::worst(faults.into_iter().flatten()).unwrap_or(endpoint)
+}
+
+/// The server's certificate always gets the full 14 days. An expired one fails the handshake.
+fn of_received(attempt: &Attempt, now: Timestamp) -> Option<Verdict> {
+    let received = attempt.received.as_ref().filter(|_| attempt.reply.is_some())?;
+    let hint =
+        if received.file.as_os_str().is_empty() { "Renew the server's certificate" } else { received.hint() };
+    (received.certificate.ends < now + WARN_BEFORE)
+        .then(|| Verdict::new(Reason::CertExpiring, received.describe(now), hint))
+}
+
+fn of_reply(config: &Reach, Reply { status, failed_checks }: &Reply) -> (Reason, String, String) {
+    let what = format!("the reply has status {status}");
+    let (reason, what, hint) = match status {
+        200..=399 => (Reason::Ok, what, ""),
+        // A refusal shows that the server is there.
+        401 | 403 => {
+            let has_identity = config.kubeconfig.is_some() || config.tls.cert.is_some();
+            let why = if has_identity { "refuses this identity" } else { "wants credentials" };
+            (Reason::Ok, format!("{what}: the server {why}, so its readiness was not seen"), "")
         }
-        (None, status) => {
-            let what = status.map_or("the connection is accepted".into(), |status| {
-                format!("the reply has status {status}")
-            });
-            let left = |end: Timestamp| end.duration_since(now).try_into().unwrap_or(Duration::ZERO);
-            match attempt.certificate_ends.map(left).filter(|left| *left < WARN_BEFORE) {
-                Some(left) => {
-                    let what = format!("{what}, but the certificate expires in {}", human(left));
-                    (Reason::CertExpiring, what, "Renew the server's certificate".into())
-                }
-                None => (Reason::Ok, what, String::new()),
-            }
+        _ if !failed_checks.is_empty() => {
+            let mut names: Vec<_> = failed_checks.iter().take(MAX_CHECKS_NAMED).cloned().collect();
+            let more = failed_checks.len() - names.len();
+            names.extend((more > 0).then(|| format!("and {more} more")));
+            let hint = if failed_checks.iter().any(|name| name.starts_with("etcd")) {
+                "The server cannot use etcd; see `hostkeel status etcd`"
+            } else {
+                "The network is fine; the server's log says why these checks fail"
+            };
+            (Reason::BadStatus, format!("{what}, and these checks failed: {}", names.join(", ")), hint)
         }
+        500.. => (Reason::BadStatus, what, "The network is fine; read the server's log"),
+        _ => (
+            Reason::BadStatus,
+            what,
+            "The network is fine; check the path in `url`, and read the server's log",
+        ),
+    };
+    (reason, what, hint.into())
+}
+
+fn of_endpoint(config: &Reach, attempt: &Attempt, now: Timestamp) -> Verdict {
+    let (reason, what, hint) = match (&attempt.failure, &attempt.reply) {
+        (Some(failure), _) => of_failure(config, attempt, failure, now),
+        (None, Some(reply)) => of_reply(config, reply),
+        (None, None) => (Reason::Ok, "the connection is accepted".into(), String::new()),
     };
     // A query may hold a signature.
     let mut message = format!("{}: {what}", &config.url[..Position::AfterPath]);
@@ -49,116 +87,21 @@ pub fn judge(config: &Reach, attempt: &Attempt, now: Timestamp) -> Verdict {
     Verdict::new(reason, message, hint)
 }
 
-fn of_failure(
-    config: &Reach,
-    attempt: &Attempt,
-    Failure { step, cause }: &Failure,
-) -> (Reason, String, String) {
-    let (limit, words) = (human(config.timeout), quote(&cause.to_string(), &[]));
-    let tls = cause.get_ref().and_then(|cause| cause.downcast_ref::<TlsError>());
-    let has_route = attempt.path.as_ref().is_none_or(Path::has_route);
-    let (reason, what, hint) = match (step, cause.kind()) {
-        (Step::Name, _) => (
-            Reason::DnsFailed,
-            format!("the name does not resolve: {words}"),
-            "Check the name's record, /etc/resolv.conf and /etc/hosts",
-        ),
-        (Step::Connection, ErrorKind::TimedOut) => (
-            Reason::TimedOut,
-            format!("no connection within {limit}"),
-            "Packets are dropped: check firewalls and security groups, and that the endpoint's authorized \
-             address ranges hold this host's address as it is after NAT",
-        ),
-        (Step::Connection, kind) if !has_route || kind == ErrorKind::NetworkUnreachable => (
-            Reason::NoRoute,
-            "no route leads there".into(),
-            "Restore the route; see `ip route show table all` and `ip rule`",
-        ),
-        (Step::Connection, ErrorKind::HostUnreachable) => (
-            Reason::NoRoute,
-            "the host is unreachable".into(),
-            "It or the gateway does not answer ARP, or a router or firewall rejects the packets; see `ip neigh`",
-        ),
-        (
-            Step::Connection,
-            ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::PermissionDenied,
-        ) => (
-            Reason::Refused,
-            "the connection is refused".into(),
-            "Check that the server runs and listens on this address, and that no firewall rejects the port",
-        ),
-        (Step::Connection, _) => (
-            Reason::CheckFailed,
-            format!("this host cannot open a connection: {words}"),
-            "Check this host's addresses, free ports and limit of open files",
-        ),
-        (Step::Tunnel, ErrorKind::Unsupported) => {
-            (Reason::CheckFailed, "only an http:// proxy can be used".into(), "Add the endpoint to no_proxy")
-        }
-        (_, ErrorKind::TimedOut) => (
-            Reason::TimedOut,
-            format!(
-                "connected, but no {} within {limit}",
-                if *step == Step::Tls { "TLS handshake" } else { "HTTP reply" }
-            ),
-            "Check the server's load, the path's MTU, and any firewall or authorized address ranges behind a load balancer",
-        ),
-        (Step::Tunnel, _) => (
-            Reason::Refused,
-            format!("the proxy gives no tunnel: {words}"),
-            "Read the proxy's log, or add the endpoint to no_proxy",
-        ),
-        (Step::Http, _) if tls.is_none() => (
-            Reason::BadStatus,
-            format!("connected, but no HTTP reply came: {words}"),
-            "Read the server's log, and check the scheme and port in `url`",
-        ),
-        (Step::Tls | Step::Http, _) => {
-            let (known, hint) = of_tls(tls);
-            (Reason::TlsFailed, format!("TLS fails: {}", known.unwrap_or(&words)), hint)
-        }
-    };
-    (reason, what, hint.into())
-}
-
-/// Plainer words than rustls has, if any, and the hint.
-fn of_tls(error: Option<&TlsError>) -> (Option<&'static str>, &'static str) {
-    use CertificateError::*;
-    match error {
-        Some(TlsError::InvalidCertificate(fault)) => match fault {
-            UnknownIssuer | BadSignature => (
-                Some("the certificate is not signed by a trusted CA"),
-                "Set `ca` to the CA that signed it, or find out whose server this is",
-            ),
-            Expired | ExpiredContext { .. } => (
-                Some("the certificate has expired"),
-                "Renew the server's certificate, or check this host's clock",
-            ),
-            NotValidYet | NotValidYetContext { .. } => {
-                (Some("the certificate is not valid yet"), "Check this host's clock")
-            }
-            _ => (None, "Use a name in `url` that the certificate holds, or issue the certificate again"),
-        },
-        Some(TlsError::AlertReceived(_)) => {
-            (None, "If the server wants a client certificate, set `cert` and `key`")
-        }
-        _ => (None, "Check that this port speaks TLS, and that a server is up behind any load balancer"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::io;
+    use std::io::{self, ErrorKind};
 
     use super::*;
     use crate::host::netlink::route::Lookup;
+    use crate::watch::cert::expiry::tests::{NOW, found};
+    use crate::watch::reach::attempt::Step;
 
     fn verdict(attempt: Attempt) -> Verdict {
         let url = "https://api/readyz?sig=hush".parse().unwrap();
         judge(
-            &Reach { url, tls: Default::default(), every: DAY, timeout: DAY },
+            &Reach { url, tls: Default::default(), kubeconfig: None, every: DAY, timeout: DAY },
             &attempt,
-            Timestamp::UNIX_EPOCH,
+            NOW,
         )
     }
 
@@ -199,9 +142,11 @@ mod tests {
             (404, 99, Reason::BadStatus),
             (503, 1, Reason::BadStatus),
         ] {
-            let certificate_ends = Some(Timestamp::UNIX_EPOCH + days_left * DAY);
+            let (reply, received) =
+                (Reply { status, ..Reply::default() }, found("CN=api", 9999, days_left * 24));
             assert_eq!(
-                verdict(Attempt { status: Some(status), certificate_ends, ..Attempt::default() }).reason,
+                verdict(Attempt { reply: Some(reply), received: Some(received), ..Attempt::default() })
+                    .reason,
                 expected
             );
         }

@@ -2,6 +2,7 @@
 
 mod attempt;
 pub mod config;
+mod failure;
 mod http;
 mod judge;
 
@@ -11,10 +12,12 @@ use attempt::Attempt;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
+use super::cert::expiry::Found;
+use super::cert::used::ServerFile;
 use super::planned_restart::excuse_api_server;
 use super::{Context, Watcher};
 use crate::duration::SECOND;
-use crate::health::{Gauge, Reason, Reporter, State};
+use crate::health::{Gauge, Labels, Reason, Reporter, State};
 use crate::host::clock::Uptime;
 use crate::token::CallError;
 use crate::watch::reach::config::Reach;
@@ -23,11 +26,12 @@ pub(super) struct ReachWatcher {
     config: Reach,
     context: Rc<Context>,
     reason: Reason,
+    server_file: ServerFile,
 }
 
 impl ReachWatcher {
     pub fn new(config: Reach, context: Rc<Context>) -> Self {
-        Self { config, context, reason: Reason::Pending }
+        Self { config, context, reason: Reason::Pending, server_file: ServerFile::default() }
     }
 }
 
@@ -35,15 +39,16 @@ impl Watcher for ReachWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         for is_second in [false, true] {
             let began = Uptime::now();
-            let attempt = Attempt::make(&self.config).await;
-            if let Ok(Attempt { certificate_ends: Some(end), .. }) = &attempt {
-                reporter.gauge(Gauge::CertificateExpiry, Some(end.as_second() as f64));
+            let attempt = Attempt::make(&self.config, &mut self.server_file).await;
+            if let Ok(Attempt { received: Some(received), presented, .. }) = &attempt {
+                // The server's certificate is the series with no further label.
+                let server = (Labels::new(), received.certificate.ends.as_second() as f64);
+                reporter
+                    .series(Gauge::CertificateExpiry, presented.iter().map(Found::series).chain([server]));
             }
             let verdict = match attempt {
                 Ok(attempt) => judge::judge(&self.config, &attempt, Timestamp::now()),
-                Err(error) => {
-                    CallError::from(error).check_failed("Check the files of `ca`, `cert` and `key`")
-                }
+                Err(error) => CallError::from(error).check_failed("Fix the file that the message names"),
             };
             // One lost attempt raises nothing.
             if is_second || verdict.reason.state() != State::Fail || verdict.reason == self.reason {

@@ -211,9 +211,13 @@ impl Node {
         });
     }
 
+    /// As the test sees it.
+    pub fn pid_of(&self, program: Program) -> u32 {
+        wait::for_value(|| first_child(self.running[&program].0.id()).ok_or("the program does not run"))
+    }
+
     pub fn signal(&self, program: Program, signal: Signal) {
-        let launcher = &self.running[&program];
-        let pid = wait::for_value(|| first_child(launcher.0.id()).ok_or("the program does not run"));
+        let (launcher, pid) = (&self.running[&program], self.pid_of(program));
         kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
         // nsenter stops when its child does, and lets the child go on when it goes on itself.
         if signal != Signal::SIGSTOP {

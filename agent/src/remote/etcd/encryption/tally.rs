@@ -43,6 +43,13 @@ impl Tally {
         }
     }
 
+    pub fn unreadable(&self) -> usize {
+        [&self.unknown, &self.wrong]
+            .iter()
+            .map(|groups| groups.counts.values().sum::<usize>() + groups.others)
+            .sum()
+    }
+
     pub fn is_sound(&self) -> bool {
         self.unknown.counts.is_empty() && self.wrong.counts.is_empty()
     }
@@ -57,7 +64,7 @@ impl Tally {
     /// The message of WrongEncryptionKey, if it applies.
     pub fn wrong_keys(&self) -> Option<String> {
         Some(format!(
-            "the encryption config has other bytes than the key that wrote them: {}",
+            "a key in the encryption config has other bytes than the one that wrote the data: {}",
             self.wrong.list()?
         ))
     }
@@ -75,7 +82,9 @@ impl Groups {
         }
         let merged: usize =
             self.counts.extract_if(.., |other, _| extends(other, &group)).map(|(_, count)| count).sum();
-        if self.counts.len() < MAX_GROUPS || self.counts.contains_key(&group) {
+        // Secrets matter most, and are counted late.
+        let room = if group.1 == "secrets" { MAX_GROUPS + 2 } else { MAX_GROUPS };
+        if self.counts.len() < room || self.counts.contains_key(&group) {
             *self.counts.entry(group).or_default() += merged + 1;
         } else {
             self.others += 1;

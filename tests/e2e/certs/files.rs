@@ -1,0 +1,105 @@
+//! Which files count, and what their dates mean.
+
+use std::fs;
+use std::time::Duration;
+
+use hostkeel_tests::agent::Agent;
+use hostkeel_tests::certs::Certificate;
+use hostkeel_tests::{sandbox, wait};
+
+use super::{HOUR, SUBJECT, YEAR, section};
+
+#[test]
+fn the_worst_certificate_decides_as_files_come_and_go() {
+    sandbox::isolated(|| {
+        let ca = Certificate::authority("ca", 999);
+        let mut agent =
+            Agent::new(&(section(&["pki/**/*", "conf/*.conf"]) + "[metrics]\ntextfile = 'metrics'"));
+        let (leaf, user) = (ca.issue(&["leaf"], 99), ca.issue(&["user"], 200));
+        // The old CA of a rotation, a key, a short life, another editor's line ends, and another program's file.
+        agent.write("pki/ca.crt", Certificate::authority("ca", -9).pem + &ca.pem);
+        agent.write("pki/leaf.key", &leaf.key);
+        agent.write("pki/short.pem", ca.issue_for("short", 20 * HOUR, 4 * HOUR).pem + &leaf.key);
+        agent.write("pki/leaf.crt", format!("\u{feff}{}", leaf.pem.replace('\n', "\r\n")));
+        agent.write("conf/cloud.conf", "[Global]\npassword = hunter2\n");
+        agent.write("conf/admin.conf", user.kubeconfig(&ca));
+        agent.start();
+        agent.await_message(SUBJECT, "Ok", "4 certificates; short.pem expires first, in 3h");
+        let series =
+            format!(r#"{{subject="cert:main",file={:?},name="CN=user"}}"#, agent.path("conf/admin.conf"));
+        let metrics = || fs::read_to_string(agent.path("metrics")).unwrap_or_default();
+        wait::until("each certificate has a metric", || metrics().contains(&series));
+
+        agent.write("pki/new/dir/late.crt", ca.issue(&["late"], 9).pem);
+        agent.await_message(SUBJECT, "CertExpiring", "late.crt expires in 8d, on 20");
+        agent.write("conf/admin.conf", ca.issue(&["user"], -2).kubeconfig(&ca));
+        let message = agent.await_reason(SUBJECT, "CertExpired").message;
+        assert!(message.contains("admin.conf (client-certificate-data) expired 2d ago"), "{message}");
+        assert!(message.contains("CN=user") && message.ends_with("1 other is due"), "{message}");
+        fs::remove_dir_all(agent.path("pki/new")).unwrap();
+        agent.write("conf/admin.conf", user.kubeconfig(&ca));
+        agent.await_reason(SUBJECT, "Ok");
+
+        agent.write("pki/short.pem", ca.issue_for("short", YEAR, Duration::from_secs(3)).pem);
+        agent.await_message(SUBJECT, "CertExpired", "short.pem");
+        let said =
+            agent.log() + &metrics() + &fs::read_to_string(agent.path("state/cert-main.json")).unwrap();
+        for secret in ["hunter2", leaf.key.lines().nth(1).unwrap(), "client-key"] {
+            assert!(!said.contains(secret));
+        }
+    });
+}
+
+#[test]
+fn a_file_that_is_absent_or_broken_is_named() {
+    sandbox::isolated(|| {
+        let ca = Certificate::authority("ca", 999);
+        let by_path =
+            "clusters:\n- cluster: {server: a, certificate-authority: gone.crt}\ncontexts:\n- context: {}\n";
+        for (glob, file, text, words) in [
+            ("d/a.crt", "d/b.crt", &*ca.pem, "d/a.crt: No such file"),
+            ("d/*.ctr", "d/a.crt", &ca.pem, "matches no file"),
+            ("d/*", "d/a.key", &ca.key, "matches no certificate"),
+            ("d/a.key", "d/a.key", &ca.key, "holds no whole PEM certificate"),
+            ("d/*", "d/a.pem", &ca.pem[..200], "holds no whole PEM certificate"),
+            ("d/*", "d/a.conf", "", "a.conf"),
+            ("d/*", "d/a.conf", "clusters:\n- {name: hunter2", "not a usable kubeconfig"),
+            ("d/*", "d/a.conf", by_path, "gone.crt"),
+            ("d", "d/a.crt", &ca.pem, "is not a regular file"),
+        ] {
+            let agent = Agent::new(&section(&[glob]));
+            agent.write(file, text);
+            let found = agent.check(SUBJECT);
+            assert!(
+                found.reason == "SourceMissing" && found.message.contains(words),
+                "{glob} {file}: {found:?}"
+            );
+            assert!(!found.message.contains("hunter2"));
+        }
+        for paths in [&[][..], &["pki/**.crt"]] {
+            let refusal = Agent::new(&section(paths)).cli(&["validate"]);
+            assert!(refusal.code == 2 && refusal.stderr.contains("paths"), "{refusal:?}");
+        }
+    });
+}
+
+#[test]
+fn a_file_that_is_truncated_and_then_written_raises_nothing() {
+    sandbox::isolated(|| {
+        let (ca, mut agent) = (Certificate::authority("ca", 999), Agent::new(&section(&["pki/*.crt"])));
+        agent.write("pki/a.crt", ca.issue(&["a"], 99).pem);
+        agent.start();
+        for days in 100..106 {
+            let renewed = ca.issue(&["a"], days).pem;
+            match days % 2 {
+                0 => fs::write(agent.path("pki/a.crt"), "").unwrap(),
+                _ => fs::remove_file(agent.path("pki/a.crt")).unwrap(),
+            }
+            // The writer is slow, so that the agent looks in between.
+            std::thread::sleep(Duration::from_millis(600));
+            agent.write("pki/a.crt", renewed);
+            agent.await_message(SUBJECT, "Ok", &format!("expires in {}d", days - 1));
+        }
+        assert!(!agent.log().contains("SourceMissing"));
+    });
+}
