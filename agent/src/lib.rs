@@ -1,7 +1,7 @@
 //! hostkeel keeps cloud tokens fresh, and watches the disks and routes of a control-plane VM.
 //!
-//! Each module uses only those listed after it: `cli`, `daemon`, `report`, `watch`, `token`, `act`,
-//! `publish`, `remote`, `host`, `health`, `config`, `input`, `yaml`, `duration`, `text`.
+//! Each module uses only those listed after it: `cli`, `init`, `daemon`, `report`, `watch`, `token`, `act`,
+//! `remote`, `host`, `health`, `config`, `input`, `yaml`, `duration`, `text`.
 
 mod act;
 mod cli;
@@ -14,7 +14,6 @@ mod health;
 mod host;
 mod init;
 mod input;
-mod publish;
 #[cfg(feature = "reference")]
 #[doc(hidden)]
 pub mod reference;

@@ -3,6 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
+use anyhow::{anyhow, bail};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use tokio::process::Command;
@@ -28,18 +29,38 @@ pub enum AtExit {
 ///
 /// It has a task of its own, so that a reload does not cut it short. Its output is not read, since it
 /// may hold a token. Under systemd it goes to the hook's own unit.
-pub async fn run(hook: &Hook, variables: &[(&'static str, String)], at_exit: AtExit) -> Result<(), String> {
-    let (hook, variables) = (hook.clone(), variables.to_vec());
-    let task = tokio::task::spawn_local(async move { follow(&hook, &variables, at_exit).await });
-    task.await.unwrap_or_else(|_| Err("its task has panicked".into()))
+pub async fn run(hook: &Hook, variables: &[(&'static str, String)], at_exit: AtExit) -> anyhow::Result<()> {
+    spawn(format!("{:016x}", fastrand::u64(..)), hook, variables, at_exit).await
 }
 
-async fn follow(hook: &Hook, variables: &[(&str, String)], at_exit: AtExit) -> Result<(), String> {
-    let id = format!("hostkeel-hook-{:016x}", fastrand::u64(..));
+/// The same, for runs that must keep their order. A run's unit outlives the agent, and systemd refuses the next
+/// with that `name` until it has ended.
+pub async fn run_as(name: &str, hook: &Hook, variables: &[(&'static str, String)]) -> anyhow::Result<()> {
+    spawn(name.into(), hook, variables, AtExit::Kill).await
+}
+
+async fn spawn(
+    name: String,
+    hook: &Hook,
+    variables: &[(&'static str, String)],
+    at_exit: AtExit,
+) -> anyhow::Result<()> {
+    let (hook, variables) = (hook.clone(), variables.to_vec());
+    let task = tokio::task::spawn_local(async move { follow(&name, &hook, &variables, at_exit).await });
+    task.await.unwrap_or_else(|_| bail!("its task has panicked"))
+}
+
+async fn follow(
+    name: &str,
+    hook: &Hook,
+    variables: &[(&str, String)],
+    at_exit: AtExit,
+) -> anyhow::Result<()> {
+    let (unit, id) = (format!("hostkeel-hook-{name}"), format!("{:016x}", fastrand::u64(..)));
     let in_unit = std::env::var_os("NOTIFY_SOCKET").is_some() && sd_notify::booted().unwrap_or(false);
-    let (mut command, patience) = if in_unit {
+    let (mut command, limit) = if in_unit {
         // systemd enforces the limit; ours only catches a systemd-run that hangs.
-        (as_unit(hook, variables, &id), hook.timeout + 5 * SECOND)
+        (as_unit(hook, variables, &unit), hook.timeout + 5 * SECOND)
     } else {
         (as_child(hook, variables), hook.timeout)
     };
@@ -51,13 +72,13 @@ async fn follow(hook: &Hook, variables: &[(&str, String)], at_exit: AtExit) -> R
     command.env(MARK, &id).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
 
     let (program, started) = (&hook.program, tokio::time::Instant::now());
-    let mut child = command.spawn().map_err(|error| format!("cannot start {program}: {error}"))?;
+    let mut child = command.spawn().map_err(|error| anyhow!("cannot start {program}: {error}"))?;
     let mut running = Running {
         group: child.id().map(|id| Pid::from_raw(id.cast_signed())),
         id,
         is_spared: at_exit == AtExit::Leave,
     };
-    let Ok(status) = tokio::time::timeout(patience, child.wait()).await else {
+    let Ok(status) = tokio::time::timeout(limit, child.wait()).await else {
         running.is_spared = false;
         return Err(timed_out(hook));
     };
@@ -66,15 +87,15 @@ async fn follow(hook: &Hook, variables: &[(&str, String)], at_exit: AtExit) -> R
         Ok(status) if status.success() => Ok(()),
         Ok(_) if started.elapsed() >= hook.timeout => Err(timed_out(hook)),
         Ok(status) if in_unit => {
-            Err(format!("{program} failed ({status}); its output is in `journalctl -u {}`", running.id))
+            bail!("{program} failed ({status}); its output is in `journalctl -u {unit}`")
         }
-        Ok(status) => Err(format!("{program} failed ({status})")),
-        Err(error) => Err(format!("cannot wait for {program}: {error}")),
+        Ok(status) => bail!("{program} failed ({status})"),
+        Err(error) => bail!("cannot wait for {program}: {error}"),
     }
 }
 
-fn timed_out(hook: &Hook) -> String {
-    format!("{} timed out after {} and was ended", hook.program, human(hook.timeout))
+fn timed_out(hook: &Hook) -> anyhow::Error {
+    anyhow!("{} timed out after {} and was ended", hook.program, human(hook.timeout))
 }
 
 fn as_child(hook: &Hook, variables: &[(&str, String)]) -> Command {

@@ -1,5 +1,7 @@
 //! What the agent does to other programs.
 
 pub mod hook;
+pub mod outbox;
 pub mod pause;
 pub mod restarts;
+pub mod silence;

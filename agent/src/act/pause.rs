@@ -1,4 +1,4 @@
-//! The operator's switch that holds back every hook and restart.
+//! The operator's switch that holds back every hook, page and restart.
 
 use std::io;
 
@@ -10,10 +10,13 @@ use crate::host::store::Store;
 
 const NAME: &str = "pause";
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pause {
     /// Where it is absent, the pause lasts until `resume`.
     pub until: Option<Timestamp>,
+    /// The file cannot be understood, so there may or may not be a pause.
+    #[serde(skip)]
+    pub is_assumed: bool,
 }
 
 pub async fn set(store: &Store, pause: Option<Pause>) -> io::Result<()> {
@@ -21,11 +24,18 @@ pub async fn set(store: &Store, pause: Option<Pause>) -> io::Result<()> {
 }
 
 pub async fn current(store: &Store) -> io::Result<Option<Pause>> {
-    let pause: Option<Pause> = store.load(NAME).await?.flatten();
-    Ok(pause.filter(|pause| pause.until.is_none_or(|until| Timestamp::now() < until)))
+    match store.load::<Option<Pause>>(NAME).await {
+        Ok(pause) => {
+            Ok(pause.flatten().filter(|pause| pause.until.is_none_or(|until| Timestamp::now() < until)))
+        }
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Ok(Some(Pause { until: None, is_assumed: true }))
+        }
+        Err(error) => Err(error),
+    }
 }
 
-/// Waits out a pause, and tells whether there was one. An unreadable disk is no pause: that is
+/// Waits until a pause is over, and tells whether there was one. A disk that cannot be read is no pause: that is
 /// when a hook matters most.
 pub async fn wait_out(store: &Store) -> bool {
     let mut waited = false;

@@ -72,7 +72,9 @@ enum Command {
     Routes(routes::Args),
     /// Take the cluster that is in etcd now as the right one
     Accept(accept::Args),
-    /// Hold back every hook and restart
+    /// Hold back one subject's pages
+    Silence(pause::SilenceArgs),
+    /// Hold back every hook, page and restart
     Pause(pause::Args),
     /// End a pause
     Resume,
@@ -113,7 +115,7 @@ fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
     share_one_heap();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        // However many threads wait for hung disks, a token's work must not queue behind them.
+        // `host::blocking` limits the threads, and leaves out those that wait for a hung disk.
         .max_blocking_threads(usize::MAX >> 1)
         // Outlasts the gap between probes, since a new thread costs more than most of them.
         .thread_keep_alive(15 * SECOND)
@@ -131,7 +133,7 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
     }
     match command {
         Command::Run => Box::pin(run::run(path)).await,
-        Command::Status(args) => status::run(args, &Agent::find(path)?).await,
+        Command::Status(args) => Box::pin(status::run(args, &Agent::find(path)?)).await,
         Command::Check(args) => Box::pin(check::run(args, &Config::load(path)?)).await,
         Command::Wait(args) => wait::run(args, &Agent::find(path)?).await,
         Command::Explain(args) => explain::run(args),
@@ -143,6 +145,7 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
         Command::Refresh(args) => refresh::run(args, &Agent::find(path)?).await,
         Command::Routes(args) => Box::pin(routes::run(args, &Config::load(path)?)).await,
         Command::Accept(args) => Box::pin(accept::run(args, &Config::load(path)?)).await,
+        Command::Silence(args) => pause::silence(args, &Agent::find(path)?).await,
         Command::Pause(args) => pause::pause(args, &Agent::find(path)?).await,
         Command::Resume => pause::resume(&Agent::find(path)?).await,
         Command::Completions { shell } => {

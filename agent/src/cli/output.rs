@@ -69,7 +69,7 @@ pub fn print_json(healthy: bool, conditions: &[Condition]) -> Result<(), Failure
         time: String,
         conditions: &'a [Condition],
     }
-    let (host, time) = (crate::report::host_name(), format!("{:.3}", Timestamp::now()));
+    let (host, time) = (crate::host::name(), format!("{:.3}", Timestamp::now()));
     let json = serde_json::to_string_pretty(&Report { healthy, host, time, conditions });
     print(&(json.map_err(Failure::failed)? + "\n"))
 }
@@ -98,7 +98,10 @@ pub fn table(conditions: &[Condition], now: Timestamp, coloured: bool, width: Op
         } else {
             format!("{state:states$}")
         };
-        let lines: Vec<_> = condition.faults().flat_map(details).flat_map(|line| wrap(&line, room)).collect();
+        let silence =
+            condition.silenced_until.map(|until| format!("Its pages are silenced until {until:.0}"));
+        let lines: Vec<_> =
+            condition.faults().flat_map(details).chain(silence).flat_map(|line| wrap(&line, room)).collect();
         let gap = if indent == columns { "  " } else { &line_break };
         text += &format!("{cell}  {subject:subjects$}  {age:5}{gap}{}\n", lines.join(&line_break));
     }

@@ -9,7 +9,7 @@ use crate::watch::KINDS;
 pub struct Selection {
     /// Count a warning as a failure, except Paused; this is the gate for a rolling reboot
     #[arg(long)]
-    strict: bool,
+    pub strict: bool,
     /// KIND:NAME, or KIND for all of that kind [default: everything]
     #[arg(value_name = "SUBJECT", value_parser = selector)]
     pub subjects: Vec<Selector>,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Exit, Outcome, output};
+use crate::remote::webhook::Webhook;
 use crate::text::printable;
 use crate::token::endpoint;
 use crate::watch::Config;
@@ -13,8 +14,11 @@ pub fn run(path: &Path) -> Outcome {
     let mut warnings: Vec<String> =
         daemon::check_medium(&config).err().iter().map(ToString::to_string).collect();
     let mut errors = Vec::new();
-    for (subject, section) in &config.sections {
-        match section.validate() {
+    let sections = config.sections.iter().map(|(subject, section)| (subject.to_string(), section.validate()));
+    let heartbeat = config.heartbeat.iter().flat_map(Webhook::of_heartbeat);
+    let heartbeat = heartbeat.map(|webhook| ("heartbeat".into(), webhook.validate().map(|()| Vec::new())));
+    for (subject, outcome) in sections.chain(heartbeat) {
+        match outcome {
             Ok(notes) => warnings.extend(notes.iter().map(|note| format!("{subject}: {note}"))),
             Err(remote::Error::Absent(why)) => warnings.push(format!("{subject}: {why}")),
             Err(error) => errors.push(format!("{subject}: {error}")),

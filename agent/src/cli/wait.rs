@@ -21,7 +21,11 @@ pub async fn run(args: Args, agent: &Agent) -> Outcome {
     let deadline = Instant::now() + args.timeout;
     loop {
         // Even with no time left, the agent gets a moment to answer.
-        let answer = timeout_at(deadline.max(Instant::now() + SECOND), status::conditions(agent)).await;
+        let answer = timeout_at(
+            deadline.max(Instant::now() + if args.selection.strict { 15 * SECOND } else { SECOND }),
+            Box::pin(status::current(agent, &args.selection)),
+        )
+        .await;
         let obstacle = match answer.unwrap_or_else(|_| Err(Failure::unknown("the agent does not answer"))) {
             Err(failure) if failure.exit == Exit::Usage => return Err(failure),
             Err(failure) => failure.message,
@@ -37,6 +41,6 @@ pub async fn run(args: Args, agent: &Agent) -> Outcome {
         if Instant::now() >= deadline {
             return Err(Failure::failed(format!("gave up after {}: {obstacle}", human(args.timeout))));
         }
-        sleep(SECOND / 10).await;
+        sleep(if args.selection.strict { SECOND } else { SECOND / 10 }).await;
     }
 }

@@ -11,12 +11,12 @@ use std::fmt::Display;
 
 pub use fragments::{Fragments, salvage};
 pub use reader::Reader;
-pub use settings::{IdentityEndpoint, Metrics, Settings};
+pub use settings::{Heartbeat, IdentityEndpoint, Metrics, Settings};
 pub use subject::{Selector, Subject};
 pub use table::Table;
 pub use value::{
     Access, AnyUrl, Command, FileMode, FilePath, GroupId, Hook, HttpUrl, NewFile, Period, Prefix, SecretFile,
-    Tls, UserId,
+    SecretUrl, Tls, UserId,
 };
 
 pub const DEFAULT_PATH: &str = "/etc/hostkeel/hostkeel.toml";

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_inline_default::serde_inline_default;
 
-use super::{Command, FilePath, Hook, NewFile, Period, SecretFile};
-use crate::duration::SECOND;
+use super::{Command, FilePath, Hook, NewFile, Period, SecretFile, SecretUrl};
+use crate::duration::{MINUTE, SECOND};
 
 /// These keys come before the first section.
 #[serde_inline_default]
@@ -37,13 +37,14 @@ pub struct Settings {
     /// Pending, and not a failure.
     #[serde(default)]
     pub startup_grace: Duration,
-    /// Runs when a condition changes. It gets `HOSTKEEL_SUBJECT`, `HOSTKEEL_STATE`, `HOSTKEEL_REASON` and
-    /// `HOSTKEEL_MESSAGE`.
+    /// Runs when a condition changes, and again until it succeeds. It gets `HOSTKEEL_SUBJECT`, `HOSTKEEL_STATE`,
+    /// `HOSTKEEL_REASON`, `HOSTKEEL_MESSAGE` and `HOSTKEEL_HINT`.
     on_condition: Option<Command>,
     /// After this long, a command is ended together with all that it started.
     #[serde_inline_default(Period(30 * SECOND))]
     hook_timeout: Period,
     pub identity_endpoint: Option<IdentityEndpoint>,
+    pub heartbeat: Option<Heartbeat>,
     #[serde(default)]
     pub metrics: Metrics,
     /// The config file and its drop-ins, as far as they exist.
@@ -98,4 +99,19 @@ pub struct Metrics {
     pub textfile: Option<NewFile>,
     /// An address and a port that serves `/metrics`, such as `"127.0.0.1:9169"`.
     pub listen: Option<SocketAddr>,
+}
+
+/// Pings a dead man's switch while the agent makes progress, so that a dead VM pages too.
+#[serde_inline_default]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct Heartbeat {
+    /// The URL to GET.
+    pub url: Option<SecretUrl>,
+    /// A file that holds the URL, in place of `url`.
+    pub url_file: Option<SecretFile>,
+    /// A private CA of the server.
+    pub ca: Option<FilePath>,
+    /// The time between pings.
+    #[serde_inline_default(Period(MINUTE))]
+    pub every: Period,
 }

@@ -126,6 +126,30 @@ impl HttpUrl {
     }
 }
 
+/// An `http://` or `https://` URL that is never shown. It may hold a user name and a password.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct SecretUrl(#[schemars(with = "String")] pub Url);
+
+impl TryFrom<String> for SecretUrl {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
+        let text = text.trim().trim_matches(['"', '\'']);
+        // The parser would drop line breaks, and join two lines into one URL.
+        ensure!(!text.contains(char::is_whitespace), "must be one URL, and nothing else");
+        let url = Url::parse(text).map_err(|error| anyhow!("is not a URL ({error})"))?;
+        ensure!(matches!(url.scheme(), "http" | "https"), "must begin with http:// or https://");
+        Ok(Self(url))
+    }
+}
+
+impl std::fmt::Debug for SecretUrl {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("[secret]")
+    }
+}
+
 /// A network prefix with no host bits.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{store, unblock};
+use crate::host::store::Store;
+use crate::host::unblock;
 use crate::watch::Config;
 use crate::watch::file::config::File;
 use crate::{input, token};
@@ -19,16 +20,14 @@ struct Outputs {
     textfile: Option<PathBuf>,
 }
 
-pub(super) fn remove(config: &Config) {
+pub(super) fn remove(config: &Config, store: &Store) {
     // A config that could not be found does not show that any section was removed.
     if config.broken_link.is_some() || config.config_files.is_empty() {
         return;
     }
     remove_tokens(config);
 
-    let (path, now) = (store::private_dir(&config.runtime_dir).join("outputs.json"), Outputs::of(config));
-    let bytes = input::read(&path, input::FILE_LIMIT).unwrap_or_default();
-    let before: Outputs = store::decode(&path, &bytes).unwrap_or_default();
+    let (before, now) = (store.load_for_boot::<Outputs>("outputs").unwrap_or_default(), Outputs::of(config));
     for copy in before.copies.difference(&now.copies).filter(|copy| may_delete(copy, config)) {
         let _ = fs::remove_file(copy);
     }
@@ -36,9 +35,7 @@ pub(super) fn remove(config: &Config) {
         // Its disk may hang, so nothing waits for this.
         tokio::task::spawn_local(unblock(move || remove_textfile(&old)));
     }
-    if let Err(error) = store::encode(&now).and_then(|bytes| store::write_private(&path, &bytes)) {
-        tracing::warn!("cannot note which files the agent writes: {error}");
-    }
+    store.save_for_boot("outputs", &now);
 }
 
 impl Outputs {

@@ -9,10 +9,10 @@ mod reload;
 mod requests;
 mod sections;
 mod services;
+mod state;
 mod supervise;
 
 use std::path::Path;
-use std::rc::Rc;
 
 use anyhow::Context;
 use claim::Claim;
@@ -26,8 +26,7 @@ use crate::duration::SECOND;
 use crate::health::{Board, Troubles};
 use crate::host::changes::Changes;
 use crate::host::clock::ClockSteps;
-use crate::host::{http_server, store, unblock};
-use crate::report::on_condition::OnCondition;
+use crate::host::{http_server, store};
 use crate::report::{log, systemd};
 use crate::watch::Config;
 use crate::watch::Mode;
@@ -36,7 +35,6 @@ use crate::watch::Mode;
 struct Daemon {
     runner: Runner,
     troubles: Troubles,
-    on_condition: Rc<OnCondition>,
 }
 
 /// Runs until SIGTERM or SIGINT. A panic outside the supervised tasks ends the process.
@@ -64,8 +62,8 @@ pub async fn run(config_path: &Path, config: Config) -> anyhow::Result<()> {
             own_health::keep(runner, troubles),
             systemd::keep_status_line(&runner.board),
             systemd::feed_watchdog(&runner.context.tokens),
-            history::keep(&runner.board, &config.runtime_dir),
-            make_state_dir(&config),
+            history::keep(runner),
+            state::keep_on_disk(runner, troubles.entry("state")),
         )
     };
     tokio::select! {
@@ -75,42 +73,24 @@ pub async fn run(config_path: &Path, config: Config) -> anyhow::Result<()> {
         _ = work => {}
         lost = daemon.serve_control(claim, listener) => lost?,
     }
-    history::save(&runner.board, &config.runtime_dir);
-    let _ = timeout(SECOND, systemd::notify(&[NotifyState::Stopping])).await;
+    history::save(runner);
+    let stop =
+        async { tokio::join!(systemd::notify(&[NotifyState::Stopping]), runner.context.store.flush()) };
+    let _ = timeout(SECOND, stop).await;
     tracing::info!("stopping; the published files stay");
     Ok(())
 }
 
-async fn make_state_dir(config: &Config) {
-    let dir = config.state_dir.clone();
-    if let Err(error) =
-        unblock(move || store::make_private_dir(&dir).map(|()| store::sweep_drafts(&dir))).await
-    {
-        tracing::warn!(
-            "cannot make state_dir {}: {error}; state is kept until the next boot only",
-            config.state_dir.display()
-        );
-    }
-}
-
 impl Daemon {
     fn new(config: &Config) -> Self {
-        let on_condition = Rc::<OnCondition>::default();
-        let queue = on_condition.clone();
-        let board = Board::new(move |change| {
-            log::record(&change);
-            queue.enqueue(change.now);
-        });
-        history::restore(&board, config);
+        let board = Board::new(|change| log::record(&change));
         let changes = Changes::start().unwrap_or_else(|error| {
             tracing::warn!("inotify is unavailable ({error}), so changed files are noticed only by timers");
             Changes::default()
         });
-        Self {
-            runner: Runner::new(config, Mode::Run, board, changes),
-            troubles: Troubles::default(),
-            on_condition,
-        }
+        let runner = Runner::new(config, Mode::Run, board, changes);
+        history::restore(&runner, config);
+        Self { runner, troubles: Troubles::default() }
     }
 
     async fn follow_clock(&self) {

@@ -21,7 +21,7 @@ const READY_WITHIN: Duration = Duration::from_millis(9500);
 impl Daemon {
     pub(super) async fn follow_config(&self, path: &Path, first: &Config, mut hangups: Signal) {
         let (mut services, refusal) = (Services::default(), self.troubles.entry("reload"));
-        services.converge(first, &self.runner, &self.troubles, &self.on_condition).await;
+        services.converge(first, &self.runner, &self.troubles).await;
         refusal.set(first.broken_link.as_ref().map(|link| {
             let message =
                 format!("{} is a symlink that leads nowhere, so its sections do not run", link.display());
@@ -46,7 +46,7 @@ impl Daemon {
             let loaded = load_again(path, first, had_files).await;
             if let Ok(config) = &loaded {
                 had_files = !config.config_files.is_empty();
-                services.converge(config, &self.runner, &self.troubles, &self.on_condition).await;
+                services.converge(config, &self.runner, &self.troubles).await;
             }
             refusal.set(loaded.as_ref().err().cloned());
             own_health::post(&self.runner, &self.troubles).await;

@@ -10,6 +10,7 @@ use super::supervise::Task;
 use crate::config::Subject;
 use crate::health::{Board, Verdict};
 use crate::host::changes::Changes;
+use crate::host::publish::Protected;
 use crate::host::store::Store;
 use crate::token::Tokens;
 use crate::token::config::Token;
@@ -31,6 +32,7 @@ impl Runner {
             store: Store::new(config),
             changes,
             tokens: Tokens::default(),
+            protected: Arc::new(Protected::new(config)).into(),
             clock_steps: Sender::default(),
         };
         Self { context: Rc::new(context), board, wake: Sender::default() }

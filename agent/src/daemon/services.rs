@@ -1,14 +1,16 @@
 //! All the tasks that follow the config.
 
+use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::sections::Sections;
 use super::supervise::Task;
 use super::{Runner, leftovers};
-use crate::config::{Hook, Metrics};
+use crate::config::{Heartbeat, Hook, Metrics};
 use crate::health::Troubles;
-use crate::report::metrics;
-use crate::report::on_condition::OnCondition;
+use crate::host::publish::Protected;
+use crate::report::{heartbeat, metrics, on_condition};
 use crate::token::endpoint;
 use crate::watch::Config;
 
@@ -17,33 +19,39 @@ pub(super) struct Services {
     sections: Sections,
     endpoint: Option<Task<endpoint::Settings>>,
     metrics: Option<Task<Metrics>>,
-    on_condition: Option<Task<Hook>>,
+    heartbeat: Option<Task<Heartbeat>>,
+    on_condition: Option<Task<()>>,
+    hook: Rc<RefCell<Option<Hook>>>,
 }
 
 impl Services {
-    pub async fn converge(
-        &mut self,
-        config: &Config,
-        runner: &Runner,
-        troubles: &Troubles,
-        on_condition: &Rc<OnCondition>,
-    ) {
+    pub async fn converge(&mut self, config: &Config, runner: &Runner, troubles: &Troubles) {
         runner.board.set_startup_grace(config.startup_grace);
         let start = Starter { runner, troubles };
 
-        let queue = on_condition.clone();
-        queue.enable(config.on_condition().is_some(), &runner.board);
-        let deliver = async move |hook, runner: &Runner, troubles: &Troubles| {
-            queue.deliver(&hook, &runner.context.store, troubles.entry("on_condition")).await
-        };
-        Task::converge(&mut self.on_condition, config.on_condition(), |hook| {
-            start.task("hook task", hook, deliver)
-        })
-        .await;
-
+        runner.context.protected.replace(Arc::new(Protected::new(config)));
         self.sections.stop_outdated(runner, config).await;
         runner.board.set_warn_only(config.warn_only.clone());
         self.sections.start_missing(runner, config);
+
+        self.hook.replace(config.on_condition());
+        let hook = self.hook.clone();
+        let deliver = async move |(), runner: &Runner, troubles: &Troubles| {
+            on_condition::run(&hook, &runner.board, &runner.context.store, troubles.entry("on_condition"))
+                .await
+        };
+        Task::converge(&mut self.on_condition, config.on_condition().map(drop), |()| {
+            start.task("hook task", (), deliver)
+        })
+        .await;
+
+        let ping = async |settings, runner: &Runner, troubles: &Troubles| {
+            heartbeat::run(settings, &runner.context.tokens, troubles.entry("heartbeat")).await
+        };
+        Task::converge(&mut self.heartbeat, config.heartbeat.clone(), |settings| {
+            start.task("heartbeat task", settings, ping)
+        })
+        .await;
 
         let serve = async |settings, runner: &Runner, troubles: &Troubles| {
             endpoint::run(settings, &runner.context.tokens, &runner.context.changes, troubles).await
@@ -54,13 +62,13 @@ impl Services {
         .await;
 
         let export = async |settings, runner: &Runner, troubles: &Troubles| {
-            metrics::run(settings, runner.context.runtime_dir.clone(), runner.board.clone(), troubles).await
+            metrics::run(settings, &runner.context, runner.board.clone(), troubles).await
         };
         Task::converge(&mut self.metrics, Some(config.metrics.clone()), |settings| {
             start.task("metrics task", settings, export)
         })
         .await;
-        leftovers::remove(config);
+        leftovers::remove(config, &runner.context.store);
     }
 }
 

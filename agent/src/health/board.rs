@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
 use super::{Change, Condition, Fault, Gauge, History, Labels, Reason, State, Verdict};
@@ -23,7 +23,9 @@ pub struct Board {
     gauges: RefCell<Gauges>,
     pub history: RefCell<History>,
     on_change: Box<dyn Fn(Change)>,
+    listeners: RefCell<Vec<mpsc::UnboundedSender<Condition>>>,
     changes: watch::Sender<()>,
+    silences: RefCell<BTreeMap<Subject, Timestamp>>,
     started: Instant,
     startup_grace: Cell<Duration>,
     warn_only: RefCell<BTreeSet<Subject>>,
@@ -37,7 +39,9 @@ impl Board {
             gauges: RefCell::default(),
             history: RefCell::default(),
             on_change: Box::new(on_change),
+            listeners: RefCell::default(),
             changes: watch::Sender::new(()),
+            silences: RefCell::default(),
             started: Instant::now(),
             startup_grace: Cell::default(),
             warn_only: RefCell::default(),
@@ -73,6 +77,10 @@ impl Board {
     /// Worst first, then by subject.
     pub fn conditions(&self) -> Vec<Condition> {
         let mut conditions: Vec<_> = self.conditions.borrow().values().cloned().collect();
+        for condition in &mut conditions {
+            let until = self.silences.borrow().get(&condition.subject).copied();
+            condition.silenced_until = until.filter(|until| Timestamp::now() < *until);
+        }
         conditions.sort_by_key(|condition| std::cmp::Reverse(condition.state));
         conditions
     }
@@ -84,6 +92,26 @@ impl Board {
     /// Signals when a reason changes, a subject comes or goes, or an urgent gauge moves.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
+    }
+
+    /// Gives every present condition, and from then on each change.
+    pub fn listen(&self) -> mpsc::UnboundedReceiver<Condition> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.conditions().into_iter().for_each(|condition| drop(sender.send(condition)));
+        self.listeners.borrow_mut().push(sender);
+        receiver
+    }
+
+    pub fn show_silences(&self, silences: BTreeMap<Subject, Timestamp>) {
+        if self.silences.replace(silences) != *self.silences.borrow() {
+            self.changes.send_replace(());
+        }
+    }
+
+    fn announce(&self, change: Change) {
+        self.listeners.borrow_mut().retain(|listener| listener.send(change.now.clone()).is_ok());
+        (self.on_change)(change);
+        self.changes.send_replace(());
     }
 
     fn post(&self, subject: &Subject, verdict: Verdict) {
@@ -115,16 +143,33 @@ impl Board {
         let Fault { state, reason, message, hint } = others.remove(0);
         others.truncate(MAX_OTHERS);
 
-        let old = self.conditions.borrow().get(subject).map(|old| (old.reason, old.state, old.since));
-        let before = old.map(|(reason, ..)| reason);
-        let since = match old {
-            Some((.., since)) if before == Some(reason) => since,
-            _ => self.history.borrow_mut().entry(subject.clone()).or_default().change(before, reason),
+        let old = self.conditions.borrow_mut().remove(subject);
+        let since = match &old {
+            Some(old) if old.reason == reason => old.since,
+            _ => self
+                .history
+                .borrow_mut()
+                .entry(subject.clone())
+                .or_default()
+                .change(old.as_ref().map(|old| old.reason), reason),
         };
-        let condition = Condition { subject: subject.clone(), state, reason, since, message, hint, others };
-        if old != Some((reason, state, since)) {
-            (self.on_change)(Change { before, now: &condition });
-            self.changes.send_replace(());
+        let condition = Condition {
+            subject: subject.clone(),
+            state,
+            reason,
+            since,
+            message,
+            hint,
+            others,
+            silenced_until: None,
+        };
+        let reasons =
+            |condition: &Condition| Vec::from_iter(condition.others.iter().map(|other| other.reason));
+        if old
+            .as_ref()
+            .is_none_or(|old| (old.state, old.reason, reasons(old)) != (state, reason, reasons(&condition)))
+        {
+            self.announce(Change { before: old.as_ref(), now: &condition });
         }
         self.conditions.borrow_mut().insert(subject.clone(), condition);
     }
@@ -140,6 +185,10 @@ pub struct Reporter {
 impl Reporter {
     pub fn subject(&self) -> &Subject {
         &self.subject
+    }
+
+    pub fn board(&self) -> &Board {
+        &self.board
     }
 
     pub fn post(&self, verdict: Verdict) {
@@ -172,17 +221,15 @@ impl Reporter {
     /// Takes off the board each subject of this task that `keep` refuses.
     pub fn retain(&self, keep: impl Fn(&Subject) -> bool) {
         let leaves = |subject: &Subject| subject.is_reported_by(&self.subject) && !keep(subject);
-        let Board { conditions, gauges, history, on_change, changes, .. } = &*self.board;
+        let Board { conditions, gauges, history, changes, .. } = &*self.board;
         let left: Vec<_> = conditions.borrow_mut().extract_if(.., |subject, _| leaves(subject)).collect();
         gauges.borrow_mut().retain(|(subject, _), _| !leaves(subject));
         history.borrow_mut().retain(|subject, _| !leaves(subject));
         for (subject, old) in left {
             // Whoever was told of the fault must be told that it is over.
             if old.state != State::Ok {
-                let (message, hint, others) = ("it is no longer watched".into(), String::new(), Vec::new());
-                let (state, reason, since) = (State::Ok, Reason::Ok, Timestamp::now());
-                let now = Condition { subject, state, reason, since, message, hint, others };
-                on_change(Change { before: Some(old.reason), now: &now });
+                self.board
+                    .announce(Change { before: Some(&old), now: &Condition::no_longer_watched(subject) });
             }
             changes.send_replace(());
         }

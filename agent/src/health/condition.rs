@@ -18,6 +18,9 @@ pub struct Condition {
     /// The subject's lesser faults, worst first.
     #[serde(default)]
     pub others: Vec<Fault>,
+    /// Until then, `hostkeel silence` holds back its pages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silenced_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,20 @@ pub struct Fault {
 }
 
 impl Condition {
+    pub fn no_longer_watched(subject: Subject) -> Self {
+        let (message, hint, others) = ("it is no longer watched".into(), String::new(), Vec::new());
+        Self {
+            subject,
+            state: State::Ok,
+            reason: Reason::Ok,
+            since: Timestamp::now(),
+            message,
+            hint,
+            others,
+            silenced_until: None,
+        }
+    }
+
     /// The worst fault, then the others. For a healthy subject, one entry that is `Ok`.
     pub fn faults(&self) -> impl Iterator<Item = Fault> {
         let Self { state, reason, message, hint, others, .. } = self.clone();
@@ -36,8 +53,8 @@ impl Condition {
     }
 }
 
-/// A condition whose reason or state has changed. A subject that leaves the board with a fault changes to `Ok`.
+/// A condition whose state or reasons have changed. A subject that leaves the board with a fault changes to `Ok`.
 pub struct Change<'a> {
-    pub before: Option<Reason>,
+    pub before: Option<&'a Condition>,
     pub now: &'a Condition,
 }

@@ -27,6 +27,7 @@ gauges! {
     EtcdSyncTime: "etcd_sync_seconds", "The mean time of the member's recent syncs";
     EtcdSlowSyncs: "etcd_slow_sync_ratio", "The share of the member's recent syncs that took over 0.5s";
     EtcdUnreadable: "etcd_unreadable_values", "The number of stored values that the encryption config does not open";
+    ProbeLatency: "mount_probe_duration_seconds", "How long the last probe took to write and sync";
     StaleRoutes: "stale_routes", "The number of stale routes";
 }
 

@@ -190,8 +190,17 @@ reasons! {
         "The config on disk is broken or missing, and is not in use.",
         "Run `hostkeel validate`, correct the config, and run `systemctl reload hostkeel`.";
     Paused: Warn, "agent", "is paused",
-        "Hooks and restarts are held back. Tokens are still refreshed, and checks still run.",
+        "Hooks, pages and restarts are held back. Tokens are still refreshed, and checks still run.",
         "Run `hostkeel resume` when the work is done.";
+    StateDamaged: Warn, "agent", "has a state file that it cannot read",
+        "A file in `state_dir` is damaged, or from a later release. The agent does nothing that would depend on it.",
+        "Delete the file, and restart hostkeel. If it is `pause.json`, run `hostkeel resume`.";
+    StateUnsaved: Warn, "agent", "cannot write its state to the disk",
+        "`state_dir` is read-only, full or hung. The agent keeps its state in `runtime_dir` meanwhile, and would forget it at a reboot.",
+        "Make `state_dir` writable. The state then moves there by itself.";
+    NotifyFailed: Warn, "notify, agent", "cannot reach its receiver",
+        "A page or a heartbeat could not be delivered. Pages are kept, and sent in order once the receiver takes them.",
+        "Check the receiver, and the URL. The agent keeps trying.";
     RefreshFailing: Warn, "token", "cannot be refreshed",
         "The published token still works, but the agent cannot get the next one.",
         "Fix the cause within the time that the message gives. The agent keeps trying.";
@@ -210,9 +219,9 @@ reasons! {
     CredentialExpiring: Warn, "token", "has a credential that ends soon",
         "Once the password, secret or certificate ends, there will be no new token.",
         "Replace the credential.";
-    Insecure: Warn, "token", "is not well protected",
-        "The credentials turn certificate checks off, so another server could collect them.",
-        "Turn the checks on, and set `ca` if the CA is private.";
+    Insecure: Warn, "token, file", "is not well protected",
+        "The credentials turn certificate checks off, so another server could collect them. For a [file], every user can read the copy of a token or of credentials.",
+        "Turn the checks on, and set `ca` if the CA is private. For a [file], set `mode`.";
     MemberDown: Warn, "etcd", "has a member that is down",
         "The cluster works, but a member is down or missing. Losing one more may stop it.",
         "Bring the member back. Do not restart this node until then.";
@@ -264,6 +273,11 @@ reasons! {
 impl Reason {
     pub fn state(self) -> State {
         self.description().state
+    }
+
+    /// Hooks and pagers hear of every reason but these, which nobody needs to act on.
+    pub fn is_paged(self) -> bool {
+        !matches!(self, Self::Pending | Self::Paused | Self::Restarting)
     }
 }
 

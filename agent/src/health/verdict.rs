@@ -55,7 +55,7 @@ impl Verdict {
     }
 
     /// This verdict, then the others.
-    pub(super) fn flatten(mut self) -> impl Iterator<Item = Self> {
+    pub fn flatten(mut self) -> impl Iterator<Item = Self> {
         let others = std::mem::take(&mut self.others);
         [self].into_iter().chain(others)
     }

@@ -1,20 +1,24 @@
-//! Word of changes to files, through one inotify instance for the whole agent.
+//! Reports changes to files, through one inotify instance for the whole agent.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use super::{MOST_LINKS, lock, unblock};
+use super::blocking::unblock_on;
+use super::{MAX_LINKS, lock};
 
-/// The default tells of nothing. Events only wake a loop early: every user has a timer too.
+/// The default reports nothing. Events only wake a loop early: every user has a timer too.
 #[derive(Clone, Default)]
 pub struct Changes {
     inotify: Option<Arc<Mutex<Inotify>>>,
     listeners: Arc<Mutex<Vec<Weak<Listener>>>>,
+    /// A directory may no longer need its watch.
+    has_unused_dirs: Arc<AtomicBool>,
 }
 
 struct Inotify {
@@ -33,6 +37,7 @@ struct Listener {
 pub struct Subscription {
     listener: Arc<Listener>,
     task: AbortHandle,
+    has_unused_dirs: Arc<AtomicBool>,
 }
 
 impl Changes {
@@ -50,7 +55,7 @@ impl Changes {
 
     /// Follows `paths` through renames, symlink swaps and directories that are not there yet.
     /// `DIRECTORY/*` stands for every name in a directory.
-    /// Signals once as soon as the watches stand, so that no earlier change is missed.
+    /// Signals once as soon as the watches are in place, so that no earlier change is missed.
     pub fn watch(&self, paths: Vec<PathBuf>) -> Subscription {
         let listener = Arc::<Listener>::default();
         lock(&self.listeners).push(Arc::downgrade(&listener));
@@ -58,12 +63,13 @@ impl Changes {
         let task = tokio::spawn(async move {
             while changes.inotify.is_some() {
                 let (changes, listener, paths) = (changes.clone(), own.clone(), paths.clone());
-                unblock(move || changes.arm(&listener, &paths)).await;
+                let first = paths.first().cloned().unwrap_or_default();
+                unblock_on(format!("watch {paths:?}"), &first, move || changes.arm(&listener, &paths)).await;
                 own.changed.notify_one();
                 own.touched.notified().await;
             }
         });
-        Subscription { listener, task: task.abort_handle() }
+        Subscription { listener, task: task.abort_handle(), has_unused_dirs: self.has_unused_dirs.clone() }
     }
 
     fn listeners(&self) -> Vec<Arc<Listener>> {
@@ -82,6 +88,8 @@ impl Changes {
                 event.need_rescan() || event.paths.iter().any(is_watched)
             };
             if event.as_ref().map_or(true, concerns) {
+                // Also at once, since the watches may have to wait for a thread.
+                listener.changed.notify_one();
                 listener.touched.notify_one();
             }
         }
@@ -90,14 +98,17 @@ impl Changes {
     fn arm(&self, listener: &Listener, paths: &[PathBuf]) {
         let Some(inotify) = &self.inotify else { return };
         let names = names_on_the_way(paths);
-        lock(&listener.names).clone_from(&names);
+        let old = std::mem::replace(&mut *lock(&listener.names), names.clone());
         let mut inotify = lock(inotify);
-        let wanted: BTreeSet<_> =
-            self.listeners().iter().flat_map(|listener| dirs_of(&lock(&listener.names))).collect();
-        for dir in std::mem::replace(&mut inotify.dirs, wanted.clone()).difference(&wanted) {
-            // It fails where the directory is gone, and its watch with it.
-            let _ = inotify.watcher.unwatch(dir);
+        if self.has_unused_dirs.swap(false, Ordering::Relaxed) || !dirs_of(&old).is_subset(&dirs_of(&names)) {
+            let wanted: BTreeSet<_> =
+                self.listeners().iter().flat_map(|listener| dirs_of(&lock(&listener.names))).collect();
+            for dir in std::mem::replace(&mut inotify.dirs, wanted.clone()).difference(&wanted) {
+                // It fails where the directory is gone, and its watch with it.
+                let _ = inotify.watcher.unwatch(dir);
+            }
         }
+        inotify.dirs.extend(dirs_of(&names));
         for dir in dirs_of(&names) {
             if let Err(error) = inotify.watcher.watch(&dir, RecursiveMode::NonRecursive) {
                 tracing::debug!("cannot watch {}: {error}", dir.display());
@@ -120,6 +131,7 @@ impl Subscription {
 impl Drop for Subscription {
     fn drop(&mut self) {
         self.task.abort();
+        self.has_unused_dirs.store(true, Ordering::Relaxed);
     }
 }
 
@@ -133,7 +145,7 @@ pub fn names_on_the_way(paths: &[PathBuf]) -> BTreeMap<PathBuf, bool> {
     let mut names = BTreeMap::new();
     for path in paths {
         let mut next = Some(path.clone());
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             next = next.and_then(|path| walk_to_link(&path, &mut names));
         }
     }

@@ -9,6 +9,7 @@ pub mod kubeconfig;
 pub mod objects;
 pub mod openstack;
 pub mod tls;
+pub mod webhook;
 
 use std::time::Duration;
 

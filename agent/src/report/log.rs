@@ -10,7 +10,7 @@ use tracing_journald::{Priority, PriorityMappings};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use crate::health::{Change, Condition, Reason, State};
+use crate::health::{Change, Fault, Reason, State};
 use crate::text::printable;
 
 pub fn start_for_daemon() {
@@ -50,20 +50,27 @@ fn stderr_is_journal() -> bool {
     stderr.is_ok_and(|stderr| std::env::var("JOURNAL_STREAM") == Ok(stderr))
 }
 
-/// One entry for one change of condition.
-pub fn record(change: &Change) {
-    let Condition { subject, state, reason, message, hint, .. } = change.now;
-    macro_rules! entry {
-        ($level:ident) => {
-            tracing::$level!(message_id = message_id(*reason), %subject, %state, %reason, hint, "{subject} {state} {reason}: {message}")
-        };
-    }
-    match (change.before, reason, state) {
-        // A subject that only appears is not worth an entry: pods' volumes do so all day.
-        (None, Reason::Pending | Reason::Ok, _) => entry!(debug),
-        (_, Reason::Pending | Reason::Ok, _) => entry!(info),
-        (_, _, State::Fail) => entry!(error),
-        _ => entry!(warn),
+/// One entry for a new reason, and one for each lesser fault that is new.
+pub fn record(Change { before, now }: &Change) {
+    let subject = &now.subject;
+    for (index, Fault { state, reason, message, hint }) in now.faults().enumerate() {
+        let mut known =
+            before.iter().flat_map(|before| before.faults()).take(if index == 0 { 1 } else { usize::MAX });
+        if known.any(|known| (known.state, known.reason) == (state, reason)) {
+            continue;
+        }
+        macro_rules! entry {
+            ($level:ident) => {
+                tracing::$level!(message_id = message_id(reason), %subject, %state, %reason, hint, "{subject} {state} {reason}: {message}")
+            };
+        }
+        match (state, reason == Reason::Pending) {
+            // A subject that only appears is not worth an entry: pods' volumes do so all day.
+            (State::Ok, _) | (_, true) if before.is_none() => entry!(debug),
+            (State::Ok, _) | (_, true) => entry!(info),
+            (State::Fail, _) => entry!(error),
+            (State::Warn | State::Unknown, _) => entry!(warn),
+        }
     }
 }
 

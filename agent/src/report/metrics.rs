@@ -1,9 +1,10 @@
 //! Prometheus metrics, by textfile and by HTTP.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 
+use anyhow::ensure;
 use hyper::StatusCode;
 use hyper::http::request::Parts;
 use jiff::Timestamp;
@@ -17,9 +18,11 @@ use tokio::time::{sleep, timeout};
 use crate::config::{Access, Metrics};
 use crate::duration::SECOND;
 use crate::health::{Board, Gauge, Labels, Reason, Trouble, Troubles, Verdict};
+use crate::host::blocking::unblock_on;
 use crate::host::http_server::{self, Response};
-use crate::host::unblock;
-use crate::publish;
+use crate::host::publish::{self, Protected};
+use crate::input;
+use crate::watch::Context;
 
 type Series = Family<Labels, gauge::Gauge<f64, AtomicU64>>;
 
@@ -27,12 +30,13 @@ const CONDITION: (&str, &str) = ("condition", "Is 1 for the present state and re
 const HEARTBEAT: (&str, &str) = ("heartbeat_timestamp_seconds", "When these metrics were made");
 const BUILD_INFO: (&str, &str) = ("build_info", "Is 1, with the version as a label");
 const BACKUP_AGE: (&str, &str) = ("backup_age_seconds", "The age of the newest backup");
+const SILENCED: (&str, &str) = ("silenced", "Is 1 while `hostkeel silence` holds back the subject's pages");
 const CHANGES_HELP: &str = "How often the subject's reason has changed";
 
-pub async fn run(config: Metrics, runtime_dir: PathBuf, board: Rc<Board>, troubles: &Troubles) {
+pub async fn run(config: Metrics, context: &Context, board: Rc<Board>, troubles: &Troubles) {
     let textfile = async {
         if let Some(path) = config.textfile {
-            keep_textfile(runtime_dir, path.0, &board, troubles.entry("metrics textfile")).await;
+            keep_textfile(context, &path.0, &board, troubles.entry("metrics textfile")).await;
         }
     };
     let http = async {
@@ -60,24 +64,38 @@ fn answer(request: &Parts, board: &Board) -> Response {
     }
 }
 
-async fn keep_textfile(runtime_dir: PathBuf, path: PathBuf, board: &Board, trouble: Trouble) {
+async fn keep_textfile(context: &Context, path: &Path, board: &Board, trouble: Trouble) {
     let mut changes = board.subscribe();
     loop {
-        let (runtime_dir, path, text) = (runtime_dir.clone(), path.clone(), render(board, Timestamp::now()));
-        let written =
-            unblock(move || publish::ensure(&runtime_dir, &path, text.as_bytes(), Access::own(0o644))).await;
-        let hint = "Check that the directory of [metrics] textfile exists, and is writable";
+        let (runtime_dir, protected) = (context.runtime_dir.clone(), context.protected.borrow().clone());
+        let (own_path, text) = (path.to_owned(), render(board, Timestamp::now()));
+        let write = move || {
+            may_replace(&own_path, &protected)
+                .map_err(|why| anyhow::anyhow!("{} is not written: {why}", own_path.display()))?;
+            anyhow::Ok(publish::ensure(&runtime_dir, &own_path, text.as_bytes(), Access::own(0o644))?)
+        };
+        let written = unblock_on("textfile".into(), path, write).await;
+        let hint = "Check that [metrics] textfile names a .prom file in a writable directory";
         trouble.set(written.err().map(|error| Verdict::new(Reason::ServeFailed, error.to_string(), hint)));
         sleep(SECOND).await;
         let _ = timeout(29 * SECOND, changes.changed()).await;
     }
 }
 
+fn may_replace(path: &Path, protected: &Protected) -> anyhow::Result<()> {
+    protected.allow_write(path)?;
+    let is_ours = |text: Vec<u8>| text.is_empty() || text.starts_with(b"# HELP hostkeel_");
+    let is_free = path.extension().is_some_and(|end| end == "prom")
+        || input::read(path, 16 << 20).map_or_else(|error| error.is_absent(), is_ours);
+    ensure!(is_free, "it holds something other than the agent's metrics");
+    Ok(())
+}
+
 /// The name and the help text of every metric, as Prometheus reads them.
 #[cfg(feature = "reference")]
 pub fn descriptions() -> impl Iterator<Item = (&'static str, &'static str)> {
     let gauges = Gauge::ALL.iter().map(|&(_, name, help)| (name, help));
-    [CONDITION, ("condition_changes_total", CHANGES_HELP), HEARTBEAT, BUILD_INFO, BACKUP_AGE]
+    [CONDITION, ("condition_changes_total", CHANGES_HELP), SILENCED, HEARTBEAT, BUILD_INFO, BACKUP_AGE]
         .into_iter()
         .chain(gauges)
 }
@@ -90,7 +108,11 @@ fn render(board: &Board, now: Timestamp) -> String {
         series
     };
     let conditions = register(CONDITION);
+    let silenced = register(SILENCED);
     for condition in board.conditions() {
+        if condition.silenced_until.is_some() {
+            silenced.get_or_create(&vec![("subject", condition.subject.to_string())]).set(1.0);
+        }
         let labels = vec![
             ("subject", condition.subject.to_string()),
             ("state", condition.state.to_string()),

@@ -1,5 +1,6 @@
 //! Views of the conditions: the log, systemd, metrics and the operator's hook.
 
+pub mod heartbeat;
 pub mod log;
 pub mod metrics;
 pub mod on_condition;
@@ -17,8 +18,4 @@ pub fn summary(conditions: &[Condition]) -> String {
     parts.extend((faults > MAX_NAMED).then(|| format!("{} more", faults - MAX_NAMED)));
     parts.push(format!("{} ok", conditions.len() - faults));
     parts.join(", ")
-}
-
-pub fn host_name() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }

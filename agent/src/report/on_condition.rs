@@ -1,108 +1,60 @@
-//! Tells the operator's hook of each change, in order.
+//! Tells the operator's hook of each change.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::cell::RefCell;
 
-use tokio::sync::Notify;
-
-use crate::act::{hook, pause};
+use crate::act::hook;
+use crate::act::outbox::{self, Page, Receiver};
 use crate::config::{Hook, Subject};
-use crate::health::{Board, Condition, Reason, Trouble, Verdict};
+use crate::health::{Board, Condition, Reason, State, Trouble, Verdict};
 use crate::host::store::Store;
 
-/// Beyond this many waiting changes, only each subject's latest is kept.
-const LONGEST_QUEUE: usize = 10_000;
-
-/// The stored list of the subjects whose fault the hook has heard of.
-const OPEN_FAULTS: &str = "open-faults";
-
-#[derive(Default)]
-pub struct OnCondition {
-    enabled: Cell<bool>,
-    queue: RefCell<VecDeque<Condition>>,
-    queued: Notify,
+struct OnCondition<'a> {
+    /// A reload may change it, and must not cut a run short.
+    hook: &'a RefCell<Option<Hook>>,
+    trouble: Trouble,
 }
 
-impl OnCondition {
-    /// A hook that a reload adds must hear of the faults that stand.
-    pub fn enable(&self, enabled: bool, board: &Board) {
-        if !self.enabled.replace(enabled) {
-            board.conditions().iter().for_each(|condition| self.enqueue(condition));
-        }
+/// Never returns.
+pub async fn run(hook: &RefCell<Option<Hook>>, board: &Board, store: &Store, trouble: Trouble) {
+    // Version 0.1.0 stored only the subjects that are owed a recovery.
+    let open = async {
+        let subjects: Vec<Subject> = store.load("open-faults").await.ok().flatten().unwrap_or_default();
+        let unknown = |subject| Condition {
+            state: State::Unknown,
+            reason: Reason::Pending,
+            ..Condition::no_longer_watched(subject)
+        };
+        subjects.into_iter().map(unknown).collect()
+    };
+    outbox::run("on-condition", &OnCondition { hook, trouble }, board, store, open).await;
+}
+
+impl Receiver for OnCondition<'_> {
+    const IS_PAGER: bool = false;
+
+    fn is_own_failure(&self, subject: &Subject, reason: Reason) -> bool {
+        *subject == Subject::agent() && reason == Reason::HookFailed
     }
 
-    pub fn enqueue(&self, condition: &Condition) {
-        // Telling the hook of its own failure could go round for ever.
-        // Of a pause it could hear only once that is over.
-        let is_about_hooks = condition.subject == Subject::agent()
-            && matches!(condition.reason, Reason::HookFailed | Reason::Paused);
-        if !self.enabled.get()
-            || matches!(condition.reason, Reason::Pending | Reason::Restarting)
-            || is_about_hooks
-        {
-            return;
-        }
-        if self.queue.borrow().len() >= LONGEST_QUEUE {
-            self.keep_only_latest();
-        }
-        self.queue.borrow_mut().push_back(condition.clone());
-        self.queued.notify_one();
-    }
-
-    fn keep_only_latest(&self) {
-        let mut seen = BTreeSet::new();
-        let mut latest: Vec<_> = self
-            .queue
-            .take()
-            .into_iter()
-            .rev()
-            .filter(|condition| seen.insert(condition.subject.clone()))
-            .collect();
-        latest.reverse();
-        self.queue.replace(latest.into());
-    }
-
-    /// Never returns.
-    pub async fn deliver(&self, on_condition: &Hook, store: &Store, trouble: Trouble) {
-        // The faults that the hook knows of. To it, everything else is ok.
-        // What it last heard before a restart is not known, only that a recovery is owed.
-        let open: Vec<Subject> = store.load(OPEN_FAULTS).await.ok().flatten().unwrap_or_default();
-        let mut told: BTreeMap<_, _> = open.into_iter().map(|subject| (subject, Reason::Pending)).collect();
-        loop {
-            while self.queue.borrow().is_empty() {
-                self.queued.notified().await;
-            }
-            if pause::wait_out(store).await {
-                self.keep_only_latest();
-            }
-            let next = self.queue.borrow_mut().pop_front();
-            let Some(Condition { subject, state, reason, message, hint, .. }) = next else { continue };
-            let before = if reason == Reason::Ok {
-                told.remove(&subject)
-            } else {
-                told.insert(subject.clone(), reason)
-            };
-            if before.unwrap_or(Reason::Ok) == reason {
-                continue;
-            }
-            if let Err(error) = store.save(OPEN_FAULTS, &told.keys().collect::<Vec<_>>()).await {
-                tracing::debug!("{error}");
-            }
-            let variables = [
-                ("HOSTKEEL_SUBJECT", subject.to_string()),
-                ("HOSTKEEL_STATE", state.to_string()),
-                ("HOSTKEEL_REASON", reason.to_string()),
-                ("HOSTKEEL_MESSAGE", message),
-                ("HOSTKEEL_HINT", hint),
-            ];
-            let failed = |error| {
-                Verdict::new(
-                    Reason::HookFailed,
-                    format!("on_condition, for {subject}: {error}"),
-                    "Mend the hook; this clears when it next succeeds",
-                )
-            };
-            trouble.set(hook::run(on_condition, &variables, hook::AtExit::Kill).await.err().map(failed));
-        }
+    async fn deliver(&self, page: &Page, _: usize) -> bool {
+        let Some(on_condition) = self.hook.borrow().clone() else { return false };
+        let Condition { subject, state, reason, message, hint, .. } = &page.condition;
+        let variables = [
+            ("HOSTKEEL_SUBJECT", subject.to_string()),
+            ("HOSTKEEL_STATE", state.to_string()),
+            ("HOSTKEEL_REASON", reason.to_string()),
+            ("HOSTKEEL_MESSAGE", message.clone()),
+            ("HOSTKEEL_HINT", hint.clone()),
+        ];
+        let outcome = hook::run_as("on-condition", &on_condition, &variables).await;
+        self.trouble.set(outcome.as_ref().err().map(|error| {
+            let message = format!("on_condition, for {subject}: {error}");
+            Verdict::new(
+                Reason::HookFailed,
+                message,
+                "Fix the hook; the agent runs it again until it succeeds",
+            )
+        }));
+        outcome.is_ok()
     }
 }

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::{Published, Token};
 use crate::config::Access;
 use crate::host::clock::{Uptime, boot_id};
+use crate::host::publish;
 use crate::host::store;
+use crate::input;
 use crate::token::config::{self as config, Format, Issuer};
-use crate::{input, publish};
 
 /// What a restart adopts. It is kept apart from the published files, which their owner can edit.
 #[derive(Serialize, Deserialize)]

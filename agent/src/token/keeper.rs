@@ -147,7 +147,7 @@ impl Keeper {
             }
             self.update();
             let outcome = hook::run(on_change, &variables, hook::AtExit::Kill).await;
-            self.seen.borrow_mut().hook_error = outcome.err();
+            self.seen.borrow_mut().hook_error = outcome.err().map(|error| error.to_string());
             self.update();
         }
     }

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::{Mode, Watcher};
 use crate::duration::human;
 use crate::health::{Reason, Reporter, Verdict};
 
-/// Longer than any look that is getting anywhere.
+/// Longer than any look that is making progress.
 const STUCK_AFTER: Duration = Duration::from_secs(300);
 
 pub struct Driver {
@@ -26,11 +27,13 @@ impl Driver {
     }
 
     async fn run(mut self, mut watcher: impl Watcher) {
+        if self.mode == Mode::Check {
+            return timeout(STUCK_AFTER, watcher.check(&self.reporter))
+                .await
+                .unwrap_or_else(|_| self.report_stuck());
+        }
         loop {
             self.examine(&mut watcher).await;
-            if self.mode == Mode::Check {
-                return;
-            }
             watcher.act(&self.reporter).await;
             tokio::select! {
                 () = watcher.wait() => {}
@@ -41,17 +44,19 @@ impl Driver {
 
     async fn examine(&self, watcher: &mut impl Watcher) {
         let mut look = pin!(watcher.examine(&self.reporter));
-        if tokio::time::timeout(STUCK_AFTER, &mut look).await.is_err() {
-            let message = format!("the check has been stuck for {}", human(STUCK_AFTER));
-            self.reporter.post(Verdict::new(
-                Reason::CheckFailed,
-                message,
-                "Look for a hung disk in `journalctl -k`",
-            ));
+        if timeout(STUCK_AFTER, &mut look).await.is_err() {
+            self.report_stuck();
             // A second look would only get stuck beside the first.
-            if self.mode == Mode::Run {
-                look.await;
-            }
+            look.await;
         }
+    }
+
+    fn report_stuck(&self) {
+        let message = format!("the check has been stuck for {}", human(STUCK_AFTER));
+        self.reporter.post(Verdict::new(
+            Reason::CheckFailed,
+            message,
+            "Look for a hung disk in `journalctl -k`",
+        ));
     }
 }

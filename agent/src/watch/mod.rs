@@ -12,13 +12,16 @@ mod driver;
 pub mod etcd;
 pub mod file;
 pub mod mount;
+mod notify;
 mod planned_restart;
 pub mod reach;
 pub mod route;
 mod sections;
 mod token;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use driver::Driver;
@@ -28,6 +31,7 @@ use tokio::sync::watch::Sender;
 
 use crate::health::Reporter;
 use crate::host::changes::Changes;
+use crate::host::publish::Protected;
 use crate::host::store::Store;
 use crate::token::Tokens;
 
@@ -43,14 +47,20 @@ pub const KINDS: &[KindEntry] = &[
     kind::<etcd::config::Etcd>(),
     kind::<backup::config::Backup>(),
     kind::<consumer::config::Consumer>(),
+    kind::<notify::config::Notify>(),
 ];
 
-/// The daemon goes round `examine`, `act` and `wait`. `check` calls `examine` once.
+/// The daemon goes round `examine`, `act` and `wait`. `hostkeel check` calls `check` once, and never `act`.
 ///
 /// A watcher is dropped, at any await, when its section changes or the agent stops.
 trait Watcher {
     /// Looks, judges and posts. It may post more than once; if it posts nothing, the condition stays.
     async fn examine(&mut self, reporter: &Reporter);
+
+    /// Posts one verdict. Override it if that may take more than one look.
+    async fn check(&mut self, reporter: &Reporter) {
+        self.examine(reporter).await;
+    }
 
     /// Does what `examine` found to do.
     async fn act(&mut self, _reporter: &Reporter) {}
@@ -73,6 +83,8 @@ pub struct Context {
     pub store: Store,
     pub changes: Changes,
     pub tokens: Tokens,
+    /// A reload replaces it.
+    pub protected: RefCell<Arc<Protected>>,
     /// Signals that the clock was set, or that the host has resumed.
     pub clock_steps: Sender<()>,
 }

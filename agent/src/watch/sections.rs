@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use super::{Context, Driver, KINDS, mount, route};
 use crate::config::{self, BadKey, Error, Fragments, MAX_SECTIONS, Reader, Settings, Subject, Table};
 use crate::remote;
+use crate::remote::webhook::Webhook;
 use crate::token::config::Token;
 
 /// All that one task needs to know. A reload starts the task again only if this has changed.
@@ -138,6 +139,9 @@ impl Config {
         let settings = reader.read(&merged, &Vec::from_iter(KINDS.iter().map(|kind| kind.name)))?;
         let mut config =
             Self { settings, sections: BTreeMap::new(), warn_only: BTreeSet::new(), broken_link };
+        if let Some((heartbeat, table)) = config.heartbeat.as_ref().zip(merged.table("heartbeat")?) {
+            Webhook::of_heartbeat(heartbeat).map_err(|BadKey { key, why }| table.error(key, why))?;
+        }
         for kind in KINDS {
             if let Some(tables) = merged.table(kind.name)? {
                 tables.keys().try_for_each(|name| config.add(kind, tables, name, &reader))?;

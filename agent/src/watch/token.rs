@@ -22,7 +22,7 @@ impl Section for Token {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
         let (config, reporter) = (self.clone(), driver.reporter);
         Box::pin(async move {
-            let Context { mode, runtime_dir, store, changes, tokens, clock_steps } = &*context;
+            let Context { mode, runtime_dir, store, changes, tokens, clock_steps, .. } = &*context;
             let (publishes, clock_steps) = (*mode == Mode::Run, clock_steps.subscribe());
             token::Task { config, reporter, publishes, runtime_dir, store, changes, tokens, clock_steps }
                 .run()

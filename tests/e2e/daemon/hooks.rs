@@ -8,6 +8,8 @@ use hostkeel_tests::process::shell;
 use hostkeel_tests::sandbox::isolated;
 use hostkeel_tests::wait;
 
+use super::pages::await_delivered;
+
 /// A hook that appends a line to `calls`, beside the config.
 fn with_recorder(config: &str, line: &str) -> Agent {
     let agent = Agent::new(config);
@@ -118,6 +120,7 @@ fn on_condition_hears_each_change_and_a_pause_holds_it_back_across_a_restart() {
         agent.cli(&["resume"]).success();
         await_calls(&agent, &[failing, ok, failing]);
 
+        await_delivered(&agent, "on-condition");
         agent.stop();
         imds.set_fault(None);
         agent.start();
@@ -164,5 +167,28 @@ fn a_pause_that_the_agent_cannot_see_is_a_failure() {
         assert!(agent.await_reason("agent:self", "ReloadRefused").hint.contains("restart"));
         let pause = agent.cli(&["pause"]);
         assert!(pause.code == 1 && pause.stderr.contains("restart it"), "{pause:?}");
+    });
+}
+
+#[test]
+fn an_on_condition_that_fails_or_is_cut_short_runs_again_and_in_order() {
+    isolated(|| {
+        let mut agent = with_recorder("", "$HOSTKEEL_SUBJECT $HOSTKEEL_REASON");
+        let script = "cd $0; echo >>tries; test -e hang && sleep 9999; test -e works && ./hook";
+        let hook =
+            format!("on_condition = ['sh', '-c', '{script}', {:?}]\nhook_timeout = '5m'\n", agent.path(""));
+        agent.configure(&format!("{hook}[file.f]\nsource = 'source'\ntargets = 'run/copy'"));
+        agent.start();
+        agent.await_reason("agent:self", "HookFailed");
+        agent.write("source", "there");
+        agent.await_reason("file:f", "Ok");
+
+        agent.write("hang", "");
+        wait::until("the hook hangs", || shell("pgrep -cxf 'sleep 9999' || true") == "1");
+        agent.stop();
+        fs::rename(agent.path("hang"), agent.path("works")).unwrap();
+        agent.start();
+        await_calls(&agent, &["file:f SourceMissing", "file:f Ok"]);
+        agent.await_reason("agent:self", "Ok");
     });
 }

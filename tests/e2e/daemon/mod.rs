@@ -1,8 +1,13 @@
 //! The daemon as a whole, and the commands that talk to it.
 
+mod bounds;
 mod commands;
 mod docs;
 mod hooks;
+mod on_call;
+mod pages;
 mod reload;
 mod reports;
+mod restart;
+mod state;
 mod ticket;

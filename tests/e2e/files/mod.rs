@@ -1,6 +1,7 @@
 //! Copies that the agent keeps.
 
 mod repair;
+mod slips;
 mod source;
 
 use std::fs;

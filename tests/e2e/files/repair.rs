@@ -10,7 +10,7 @@ use hostkeel_tests::{sandbox, wait};
 use nix::sys::signal::Signal;
 
 use super::{CA, CONFIG, TARGET, await_content};
-use crate::mounts::disk::{Disk, in_sandbox, insist, mount_silent_filesystem};
+use crate::mounts::disk::{Disk, in_sandbox, mount_silent_filesystem, retry};
 
 #[test]
 fn a_bundle_that_is_deleted_100_times_comes_back_also_after_the_inotify_queue_overflows() {
@@ -82,7 +82,7 @@ fn a_target_that_cannot_be_written_is_reported_and_holds_up_no_other() {
         shell("mkdir /mnt/etc/pki");
         agent.await_reason(CA, "Ok");
 
-        insist("mount -o remount,ro /mnt/etc");
+        retry("mount -o remount,ro /mnt/etc");
         agent.write("source", "two");
         assert!(agent.await_reason(CA, "PublishFailed").message.contains("Read-only file system"));
         shell("mount -o remount,rw /mnt/etc");

@@ -19,7 +19,7 @@ pub fn in_sandbox(test: impl FnOnce()) {
 
 /// Tries a script until it works: a probe keeps a mount busy for a moment.
 #[track_caller]
-pub fn insist(script: &str) {
+pub fn retry(script: &str) {
     wait::until(script, || shell(&format!("if {script}; then echo done; fi")).ends_with("done"));
 }
 
@@ -70,7 +70,7 @@ impl Disk {
     pub fn resize(&self, size: &str) {
         let Self { node, image, .. } = self;
         // A write between the first two steps makes the image grow again.
-        insist(&format!(
+        retry(&format!(
             "truncate -s {size} {image} && losetup --set-capacity {node} \
              && [ $(blockdev --getsize64 {node}) = $(numfmt --from=iec {size}) ]"
         ));
@@ -81,7 +81,7 @@ impl Disk {
     }
 
     pub fn unmount(&self) {
-        insist(&format!("umount {}", self.node));
+        retry(&format!("umount {}", self.node));
     }
 
     pub fn trigger_ext4_error(&self) {

@@ -3,7 +3,7 @@
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::process::shell;
 
-use super::disk::{Disk, in_sandbox, insist};
+use super::disk::{Disk, in_sandbox, retry};
 
 const ETCD: &str = "mount:etcd";
 
@@ -42,7 +42,7 @@ fn remount(agent: &Agent, disk: &Disk, mend: impl FnOnce()) {
 fn faults_of_every_kind(kind: &'static str) {
     let disk = Disk::mounted(kind, "/mnt/etcd");
     let agent = watching(SELDOM);
-    insist("mount -o remount,ro /mnt/etcd");
+    retry("mount -o remount,ro /mnt/etcd");
     expect(&agent, &disk, "ReadOnly");
     shell("mount -o remount,rw /mnt/etcd");
     expect(&agent, &disk, "Ok");
@@ -153,7 +153,7 @@ fn inodes_count_as_space_does() {
         shell(&format!("cd /mnt/etcd; touch $(seq -f f%g $(({free} - 10)))"));
         expect(&agent, &disk, "LowSpace");
         assert!(agent.check(ETCD).message.contains("inodes"));
-        insist("touch /mnt/etcd/g{1..10}");
+        retry("touch /mnt/etcd/g{1..10}");
         expect(&agent, &disk, "Full");
         shell("rm /mnt/etcd/f*");
         expect(&agent, &disk, "Ok");

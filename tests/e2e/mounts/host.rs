@@ -4,7 +4,7 @@ use hostkeel_tests::agent::Agent;
 use hostkeel_tests::process::shell;
 use hostkeel_tests::wait;
 
-use super::disk::{Disk, in_sandbox, insist};
+use super::disk::{Disk, in_sandbox, retry};
 
 /// The machine's own root disk is not to be written to.
 const HOST: &str = "watch_host = true\n[mount.root]\npath = '/'\nprobe = false\n";
@@ -51,7 +51,7 @@ fn a_healthy_host_is_quiet_and_each_disk_is_one_condition() {
         }
         assert!(!agent.log().contains("ReadOnly"));
 
-        insist("mount -o remount,ro /mnt/data");
+        retry("mount -o remount,ro /mnt/data");
         agent.await_reason("mount:/mnt/data", "ReadOnly");
         assert_eq!(agent.check("mount:/mnt/data").reason, "ReadOnly");
         shell("mount -o remount,rw /mnt/data");
@@ -124,7 +124,7 @@ fn a_fault_is_found_among_five_thousand_mounts() {
         }
         let agent = Agent::running(HOST);
         agent.await_reason("mount:/mnt/data", "Ok");
-        insist("mount -o remount,ro /mnt/data");
+        retry("mount -o remount,ro /mnt/data");
         agent.await_reason("mount:/mnt/data", "ReadOnly");
         assert_eq!(subjects(&agent, "status"), ["mount:/mnt/data"]);
     });

@@ -4,7 +4,7 @@ use hostkeel_tests::agent::Agent;
 use hostkeel_tests::process::shell;
 use hostkeel_tests::wait;
 
-use super::disk::{Disk, in_sandbox, insist};
+use super::disk::{Disk, in_sandbox, retry};
 
 fn section(name: &str, keys: &str) -> String {
     format!("[mount.{name}]\nprobe_timeout = '1m'\n{keys}\n")
@@ -73,7 +73,7 @@ fn a_plain_directory_is_judged_by_whichever_filesystem_holds_it() {
         agent.await_reason("mount:etcd", "NotMounted");
         shell("btrfs subvolume create /mnt/link/etcd");
         assert!(agent.await_reason("mount:etcd", "Ok").message.contains("takes writes"));
-        insist("mount -o remount,ro '/mnt/var lib'");
+        retry("mount -o remount,ro '/mnt/var lib'");
         agent.await_reason("mount:etcd", "ReadOnly");
     });
 }
@@ -87,7 +87,7 @@ fn a_mount_that_hides_the_disk_is_noticed() {
             shell(&format!("mount -t tmpfs cover {cover}"));
             let message = agent.await_reason("mount:etcd", reason).message;
             assert!(message.contains(&disk.node) && message.contains("tmpfs on cover"), "{message}");
-            insist(&format!("umount {cover}"));
+            retry(&format!("umount {cover}"));
             agent.await_reason("mount:etcd", "Ok");
         }
     });
@@ -108,10 +108,10 @@ fn a_glob_finds_volumes_as_they_arrive_and_the_worst_decides() {
 
         shell("mkdir /mnt/master-of-last-year; mount --bind /mnt/master-main /mnt/master-of-last-year");
         assert!(agent.check("mount:etcd").message.contains("1 of the 2"));
-        insist("umount /mnt/master-of-last-year");
+        retry("umount /mnt/master-of-last-year");
         let events = Disk::mounted("ext4", "/mnt/master-events");
         agent.await_reason("mount:etcd", "Ok");
-        insist("mount -o remount,ro /mnt/master-events");
+        retry("mount -o remount,ro /mnt/master-events");
         let message = agent.await_reason("mount:etcd", "ReadOnly").message;
         assert!(message.contains("master-events") && !message.contains("master-main"), "{message}");
         events.unmount();

@@ -1,7 +1,9 @@
 //! The probe does no harm, and its own troubles are not the disk's.
 
+use std::process::Command;
+
 use hostkeel_tests::agent::{Agent, Condition, binary};
-use hostkeel_tests::process::shell;
+use hostkeel_tests::process::{Background, shell};
 use hostkeel_tests::wait;
 
 use super::disk::{Disk, in_sandbox, mount_silent_filesystem};
@@ -79,7 +81,7 @@ fn a_filesystem_that_never_answers_gets_one_probe_and_holds_nothing_up() {
 }
 
 #[test]
-fn neither_a_sandbox_nor_a_lack_of_rights_makes_a_healthy_disk_look_broken() {
+fn a_disk_that_cannot_be_probed_is_unknown_unless_the_sandbox_makes_it_read_only() {
     in_sandbox(|| {
         let _disk = Disk::mounted("ext4", "/mnt/home/disk");
         let agent = Agent::new("[mount.m]\npath = '/mnt/home/disk'\nprobe_timeout = '1m'");
@@ -87,17 +89,67 @@ fn neither_a_sandbox_nor_a_lack_of_rights_makes_a_healthy_disk_look_broken() {
         shell(&format!(
             "touch /mnt/hostkeel; mount --bind {binary:?} /mnt/hostkeel; cp {config:?} /mnt/c.toml"
         ));
-        for (confine, words) in [
-            ("mount -o remount,bind,ro /mnt/home/disk;", "read-only in the agent's sandbox"),
-            ("mount -t tmpfs hide /mnt/home;", "out of the probe's reach"),
-            ("mount -t tmpfs hide /mnt/home/disk;", "out of the probe's reach"),
-            ("setpriv --reuid 65534 --regid 65534 --clear-groups", "may not probe"),
+        for (confine, reason, words) in [
+            ("mount -o remount,bind,ro /mnt/home/disk;", "Ok", "read-only in the agent's sandbox"),
+            ("mount -t tmpfs hide /mnt/home;", "CheckFailed", "out of the probe's reach"),
+            ("mount -t tmpfs hide /mnt/home/disk;", "CheckFailed", "out of the probe's reach"),
+            ("setpriv --reuid 65534 --regid 65534 --clear-groups", "CheckFailed", "may not probe"),
         ] {
             let report = shell(&format!(
-                "unshare -m sh -ec '{confine} /mnt/hostkeel --config /mnt/c.toml check --json'"
+                "unshare -m sh -ec '{confine} /mnt/hostkeel --config /mnt/c.toml check --json' || true"
             ));
             let condition = Condition::find(&report.parse().unwrap(), "mount:m").unwrap();
-            assert!(condition.reason == "Ok" && condition.message.contains(words), "{condition:?}");
+            assert!(condition.reason == reason && condition.message.contains(words), "{condition:?}");
         }
+    });
+}
+
+#[test]
+fn syncs_that_stay_slow_are_a_warning_with_a_metric() {
+    in_sandbox(|| {
+        let _disk = Disk::mounted("ext4", "/mnt/etcd");
+        let mut agent = Agent::new(
+            "[metrics]\nlisten = '127.0.0.1:9169'\n[mount.m]\npath = '/mnt/etcd'\nprobe_every = '10ms'",
+        );
+        agent.start();
+        agent.await_reason("mount:m", "Ok");
+        let slow = [
+            "-f",
+            "-o",
+            "/dev/null",
+            "-e",
+            "trace=fdatasync",
+            "-e",
+            "inject=fdatasync:delay_enter=600000",
+            "-p",
+        ];
+        let strace = Background::spawn(Command::new("strace").args(slow).arg(agent.pid().to_string()));
+        assert_eq!(agent.await_reason("mount:m", "SlowDisk").state, "warn");
+        let latency = shell(
+            "curl -s 127.0.0.1:9169/metrics | awk '/^hostkeel_mount_probe_duration_seconds/ {print $2}'",
+        );
+        assert!(latency.parse::<f64>().unwrap() >= 0.6);
+        drop(strace);
+        agent.await_reason("mount:m", "Ok");
+    });
+}
+
+#[test]
+fn messages_name_a_wrong_disk_once_and_give_no_advice_that_hides_an_error() {
+    in_sandbox(|| {
+        let (disk, other) = (Disk::new("ext4"), Disk::new("ext4"));
+        disk.mount("/mnt/etcd", "errors=remount-ro");
+        let agent = Agent::running(&format!(
+            "[mount.m]\npath = '/mnt/etcd'\n[mount.wrong]\npath = '/mnt/etcd'\ndevice = '{}'",
+            other.node
+        ));
+        assert!(
+            agent
+                .await_reason("mount:wrong", "WrongDevice")
+                .message
+                .ends_with(&format!(") is not {}", other.node))
+        );
+        disk.trigger_ext4_error();
+        assert!(!agent.await_reason("mount:m", "ReadOnly").hint.contains("fstab"));
     });
 }

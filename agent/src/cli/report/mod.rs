@@ -69,7 +69,7 @@ pub async fn run(path: &Path) -> Outcome {
     let shown = titled("Config, without secrets", &shown);
     let parts =
         [versions, conditions, history, shown, warnings, mounts, kernel_routes, cloud_routes, disk_errors];
-    let head = format!("# hostkeel report for {}, {:.0}\n", crate::report::host_name(), Timestamp::now());
+    let head = format!("# hostkeel report for {}, {:.0}\n", crate::host::name(), Timestamp::now());
     let text = settings.remove_secrets(head + &parts.concat());
     output::print(&text.lines().map(|line| printable(line) + "\n").collect::<String>())
         .map(|()| Exit::Healthy)

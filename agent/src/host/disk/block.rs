@@ -8,7 +8,7 @@ use nix::sys::stat::{major, minor};
 use super::mountinfo::{Entry, parse_device};
 
 /// Deeper than any stack of partitions, RAID, LVM and encryption.
-const MOST_LAYERS: usize = 8;
+const MAX_LAYERS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Block {
@@ -67,7 +67,7 @@ impl Block {
         let Some(wanted) = number(&other.dir) else { return false };
         let mut layer = vec![self.dir.clone()];
         layer.extend(self.btrfs.iter().flat_map(|dir| children(&dir.join("devices"))));
-        for _ in 0..MOST_LAYERS {
+        for _ in 0..MAX_LAYERS {
             if layer.iter().any(|dir| number(dir) == Some(wanted)) {
                 return true;
             }

@@ -16,21 +16,28 @@ use tokio::time::sleep;
 
 use super::mountinfo::Table;
 use crate::duration::{MINUTE, SECOND};
+use crate::host::rate_limiter::RateLimiter;
 use crate::host::register;
-use crate::host::rest::Debt;
 
-/// The rest that each read owes grows with the table, so that churn costs a bounded share of a core.
-const SHORTEST_REST: Duration = Duration::from_millis(20);
-const REST_PER_MOUNT: Duration = Duration::from_micros(100);
+/// Re-reading the table is rate-limited by its size, so that churn costs a bounded share of a core.
+const MIN_READ_INTERVAL: Duration = Duration::from_millis(20);
+const READ_INTERVAL_PER_MOUNT: Duration = Duration::from_micros(600);
 
 /// Lets a fault be seen at once, also just after a pod has started with its dozen mounts.
-const CREDIT: Duration = Duration::from_secs(10);
+const BURST: Duration = Duration::from_secs(10);
+
+/// How often followers are told to read their own signs while the table is out of date.
+const OUTDATED_INTERVAL: Duration = Duration::from_millis(40);
 
 thread_local! {
     static READER: RefCell<Weak<Reader>> = RefCell::default();
 }
 
-type Latest = Result<Arc<Table>, String>;
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("cannot read the mount table in /proc: {0}")]
+pub struct Unreadable(String);
+
+type Latest = Result<Arc<Table>, Unreadable>;
 
 pub struct Feed {
     reader: Rc<Reader>,
@@ -39,8 +46,14 @@ pub struct Feed {
 
 struct Reader {
     latest: watch::Receiver<Latest>,
-    doubted: Rc<Notify>,
+    signals: Rc<Signals>,
     task: AbortHandle,
+}
+
+#[derive(Default)]
+struct Signals {
+    read_now: Notify,
+    outdated: Notify,
 }
 
 impl Feed {
@@ -54,13 +67,18 @@ impl Feed {
         self.latest.borrow_and_update().clone()
     }
 
-    /// Asks for another read. The kernel announces nothing when it stops a filesystem by itself.
-    pub fn doubt(&self) {
-        self.reader.doubted.notify_one();
+    /// Asks for a read, whatever the rate limit. The kernel announces nothing when it stops a filesystem by itself.
+    pub fn read_now(&self) {
+        self.reader.signals.read_now.notify_one();
     }
 
-    pub async fn changed(&mut self) {
-        self.latest.changed().await.expect("the reader of the mount table has panicked");
+    pub async fn changed(&self) {
+        self.latest.clone().changed().await.expect("the reader of the mount table has panicked");
+    }
+
+    /// Resolves often while the table has changed and the rate limit holds its read back.
+    pub async fn outdated(&self) {
+        self.reader.signals.outdated.notified().await;
     }
 }
 
@@ -68,9 +86,9 @@ impl Reader {
     fn start() -> Rc<Self> {
         // Opened before the first read, so that no change falls between the two.
         let events = open().and_then(|file| register(file.into(), Interest::PRIORITY)).ok();
-        let ((sender, latest), doubted) = (watch::channel(read()), Rc::new(Notify::new()));
-        let task = tokio::task::spawn_local(keep_current(events, sender, doubted.clone())).abort_handle();
-        Rc::new(Self { latest, doubted, task })
+        let ((sender, latest), signals) = (watch::channel(read()), Rc::<Signals>::default());
+        let task = tokio::task::spawn_local(keep_current(events, sender, signals.clone())).abort_handle();
+        Rc::new(Self { latest, signals, task })
     }
 }
 
@@ -80,15 +98,24 @@ impl Drop for Reader {
     }
 }
 
-async fn keep_current(events: Option<AsyncFd<OwnedFd>>, latest: watch::Sender<Latest>, doubted: Rc<Notify>) {
-    let mut debt = Debt::new(CREDIT);
+async fn keep_current(events: Option<AsyncFd<OwnedFd>>, latest: watch::Sender<Latest>, signals: Rc<Signals>) {
+    let mut limiter = RateLimiter::new(BURST);
     loop {
         let mounts = latest.borrow().as_ref().map_or(0, |table| table.entries().len());
-        debt.add(SHORTEST_REST + REST_PER_MOUNT * mounts as u32);
-        sleep(debt.due().max(SHORTEST_REST)).await;
+        limiter.add(MIN_READ_INTERVAL + READ_INTERVAL_PER_MOUNT * mounts as u32);
+        sleep(MIN_READ_INTERVAL).await;
+        let changed = async {
+            let mut ready = events.as_ref()?.ready(Interest::PRIORITY).await.ok()?;
+            while !limiter.delay().is_zero() {
+                signals.outdated.notify_waiters();
+                sleep(limiter.delay().min(OUTDATED_INTERVAL)).await;
+            }
+            ready.clear_ready();
+            Some(())
+        };
         tokio::select! {
-            Some(mut ready) = async { events.as_ref()?.ready(Interest::PRIORITY).await.ok() } => ready.clear_ready(),
-            () = doubted.notified() => {}
+            Some(()) = changed => {}
+            () = signals.read_now.notified() => {}
             () = sleep(if events.is_some() && mounts > 0 { 5 * MINUTE } else { SECOND }) => {}
         }
         let new = read();
@@ -100,7 +127,7 @@ async fn keep_current(events: Option<AsyncFd<OwnedFd>>, latest: watch::Sender<La
 
 pub fn read() -> Latest {
     let table = open().and_then(|file| Table::parse(BufReader::new(file)));
-    table.map(Arc::new).map_err(|error| format!("cannot read the mount table in /proc: {error}"))
+    table.map(Arc::new).map_err(|error| Unreadable(error.to_string()))
 }
 
 /// The agent's own table shows its sandbox, so it serves only where `hidepid` hides the host's.

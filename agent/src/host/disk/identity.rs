@@ -1,5 +1,6 @@
 //! Finds the disk that a label, a UUID or a path names. Everything here blocks.
 
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
@@ -7,12 +8,46 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
 use nix::unistd::geteuid;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::block::Block;
-use crate::watch::mount::config::Device;
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub enum Device {
+    Label(String),
+    /// In lower case.
+    Uuid(String),
+    Path(PathBuf),
+}
+
+impl TryFrom<String> for Device {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
+        // blkid prints the value in quotes.
+        match text.split_once('=').map(|(tag, name)| (tag, name.trim_matches('"'))) {
+            _ if text.starts_with('/') => Ok(Self::Path(text.as_str().into())),
+            Some(("LABEL", label)) if !label.is_empty() => Ok(Self::Label(label.into())),
+            Some(("UUID", uuid)) if !uuid.is_empty() => Ok(Self::Uuid(uuid.to_lowercase())),
+            _ => anyhow::bail!("{text:?} is none of LABEL=NAME, UUID=ID and a path under /dev"),
+        }
+    }
+}
+
+impl Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Label(label) => write!(f, "LABEL={label}"),
+            Self::Uuid(uuid) => write!(f, "UUID={uuid}"),
+            Self::Path(path) => path.display().fmt(f),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Whereabouts {
+pub enum DiskLocation {
     /// It is the disk that is mounted.
     Mounted,
     /// It is attached as this node, and is not the disk that is mounted.
@@ -35,30 +70,30 @@ const LAYOUTS: [Layout; 3] = [
     Layout { magic: (0x10040, b"_BHRfS_M"), uuid: 0x10020, label: (0x1012b, 256) },
 ];
 
-pub fn find(device: &Device, mounted: Option<&Block>) -> Whereabouts {
-    search(device, mounted).unwrap_or_else(|error| Whereabouts::Unknown(error.to_string()))
+pub fn find(device: &Device, mounted: Option<&Block>) -> DiskLocation {
+    search(device, mounted).unwrap_or_else(|error| DiskLocation::Unknown(error.to_string()))
 }
 
-fn search(device: &Device, mounted: Option<&Block>) -> io::Result<Whereabouts> {
+fn search(device: &Device, mounted: Option<&Block>) -> io::Result<DiskLocation> {
     let linked = follow(&link(device))?;
     if mounted.zip(linked.as_ref()).is_some_and(|(mounted, linked)| mounted.lies_on(linked)) {
-        return Ok(Whereabouts::Mounted);
+        return Ok(DiskLocation::Mounted);
     }
     let attached =
-        |block: Option<Block>| block.map_or(Whereabouts::Absent, |it| Whereabouts::Attached(it.node()));
+        |block: Option<Block>| block.map_or(DiskLocation::Absent, |it| DiskLocation::Attached(it.node()));
     if matches!(device, Device::Path(_)) {
         return Ok(attached(linked));
     }
     // Two disks can share a label, and udev's link leads to only one of them.
     let mounted_is_it = mounted.map_or(Ok(false), |block| is_named(block, device));
     if matches!(mounted_is_it, Ok(true)) {
-        return Ok(Whereabouts::Mounted);
+        return Ok(DiskLocation::Mounted);
     }
     if linked.is_some() || Path::new("/run/udev/control").exists() {
         return Ok(attached(linked));
     }
     mounted_is_it?;
-    let mut unread = Ok(Whereabouts::Absent);
+    let mut unread = Ok(DiskLocation::Absent);
     for block in Block::all() {
         match is_named(&block, device) {
             Ok(true) => return Ok(attached(Some(block))),

@@ -1,7 +1,6 @@
 //! Mounts, block devices and the write probe.
 
 pub mod block;
-pub mod errand;
 pub mod feed;
 pub mod fstab;
 pub mod identity;

@@ -11,13 +11,16 @@ use glob::{MatchOptions, Pattern};
 use nix::sys::statfs::{FsType, TMPFS_MAGIC, statfs};
 
 use super::mountinfo::Table;
-use crate::host::MOST_LINKS;
-use crate::watch::mount::config::is_glob;
+use crate::host::MAX_LINKS;
 
 const RAMFS_MAGIC: FsType = FsType(0x8584_58f6);
 
 const AS_A_SHELL: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+pub fn is_glob(path: &Path) -> bool {
+    path.to_string_lossy().contains(['*', '?', '['])
+}
 
 /// The directories that `pattern` names, with no symlinks in them. A plain path names one, there or not.
 pub fn expand(pattern: &Path, table: &Table) -> BTreeSet<PathBuf> {
@@ -26,7 +29,7 @@ pub fn expand(pattern: &Path, table: &Table) -> BTreeSet<PathBuf> {
         let glob = Pattern::new(&name.to_string_lossy()).ok().filter(|_| is_glob(name.as_ref()));
         let step = |dir: &PathBuf| match &glob {
             Some(glob) => matches(dir, glob, table),
-            None => vec![resolve(dir.clone(), name.as_ref(), table, &mut { MOST_LINKS })],
+            None => vec![resolve(dir.clone(), name.as_ref(), table, &mut { MAX_LINKS })],
         };
         found = found.iter().flat_map(step).collect();
     }
@@ -34,7 +37,7 @@ pub fn expand(pattern: &Path, table: &Table) -> BTreeSet<PathBuf> {
     found
 }
 
-/// Gives the benefit of the doubt to a path that it may not or dare not look at.
+/// A path that cannot be looked at, or that could hang, counts as existing.
 pub fn exists(path: &Path, table: &Table) -> bool {
     !is_safe_to_touch(path, table)
         || path.symlink_metadata().err().is_none_or(|error| error.kind() != ErrorKind::NotFound)
@@ -57,7 +60,7 @@ fn matches(dir: &Path, glob: &Pattern, table: &Table) -> Vec<PathBuf> {
         .chain(mounted.filter_map(|entry| entry.point.file_name().map(OsStr::to_owned)));
     names
         .filter(|name| glob.matches_with(&name.to_string_lossy(), AS_A_SHELL))
-        .map(|name| resolve(dir.into(), name.as_ref(), table, &mut { MOST_LINKS }))
+        .map(|name| resolve(dir.into(), name.as_ref(), table, &mut { MAX_LINKS }))
         .collect()
 }
 

@@ -166,16 +166,14 @@ mod tests {
     async fn a_hung_state_directory_stops_no_login() {
         let dir = tempfile::tempdir().unwrap();
         let (store, state) = (store_in(dir.path()), dir.path().join("state"));
-        // Opening a FIFO for writing blocks as a hung disk would.
-        let draft = state.join(format!("hang.{}.hostkeel-draft", std::process::id()));
-        fs::create_dir(&state).unwrap();
-        nix::unistd::mkfifo(&draft, nix::sys::stat::Mode::S_IRWXU).unwrap();
-        store.save("hang", &0).await.unwrap();
+        let (release, held) = std::sync::mpsc::channel::<()>();
+        tokio::spawn(crate::host::blocking::unblock_alone(format!("read {state:?}"), move || held.recv()));
+        tokio::task::yield_now().await;
         let is_hung = store.load::<u8>("other").await.is_err();
 
         let lockout = Lockout::new("hung", "right", &dir.path().join("run"), store);
         let turn = lockout.take_turn().await;
-        drop(File::options().read(true).write(true).open(&draft));
+        drop(release);
         assert!(is_hung && turn.among_processes.is_some() && lockout.wait().is_zero());
     }
 }

@@ -8,14 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::{Access, BadKey, FileMode, FilePath, GroupId, NewFile, UserId, bad_key, require};
+use crate::host::publish::is_reserved;
 use crate::remote;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
-/// Each target has a thread of its own while it is written.
-const MOST_TARGETS: usize = 32;
-
-/// The agent's own parts of runtime_dir.
-const RESERVED: [&str; 3] = ["tokens", "private", "control.sock"];
+const MAX_TARGETS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
@@ -54,8 +51,8 @@ impl Kind for File {
             mode_is_default: keys.mode.is_none(),
             allow_disk: config.allow_disk,
         };
-        let fits = (1..=MOST_TARGETS).contains(&file.targets.len());
-        require(fits, "targets", format_args!("must name from 1 to {MOST_TARGETS} files"))?;
+        let fits = (1..=MAX_TARGETS).contains(&file.targets.len());
+        require(fits, "targets", format_args!("must name from 1 to {MAX_TARGETS} files"))?;
         for target in &file.targets {
             if let Some(why) = objection(target, &file, config) {
                 return Err(bad_key("targets", format_args!("{} {why}", target.display())));
@@ -84,16 +81,12 @@ fn objection(target: &Path, file: &File, config: &Config) -> Option<String> {
     if file.targets.iter().filter(is_it).count() > 1 {
         return Some("is named twice".into());
     }
-    if is_the_agents_own(&plain_target, &runtime_dir) {
+    if is_reserved(&plain_target, &runtime_dir) {
         return Some(format!("is the agent's own; use a name in {}", runtime_dir.join("files").display()));
     }
     let (name, _) =
         config.all::<File>().find(|(_, other)| other.targets.iter().any(|other| is_it(&other)))?;
     Some(format!("is a target of [file.{name}] too"))
-}
-
-pub fn is_the_agents_own(path: &Path, runtime_dir: &Path) -> bool {
-    runtime_dir.starts_with(path) || RESERVED.iter().any(|name| path.starts_with(runtime_dir.join(name)))
 }
 
 /// Without `..`, so that two spellings of one path compare equal.
@@ -113,7 +106,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_target_that_would_be_fought_over_is_refused() {
+    fn a_target_with_two_writers_is_refused() {
         for (targets, complaint) in [
             ("[]", "from 1 to 32"),
             ("['/etc/x/../b']", "is the source itself"),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
@@ -10,6 +11,23 @@ const BEGIN: &str = "-----BEGIN ";
 
 /// The second is a kubeconfig's.
 const KEY_MARKS: [&str; 2] = ["PRIVATE KEY-----", "client-key-data"];
+
+/// Keys of azure.json, clouds.yaml, cloud.conf, openrc and AWS's credentials, in lower case.
+const CREDENTIAL_MARKS: [&str; 6] = [
+    "aadclientsecret",
+    "credential_secret",
+    "credential-secret",
+    "password",
+    "aws_secret_access_key",
+    "encryptionconfig",
+];
+
+pub fn looks_like_credentials(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    let lower = text.to_lowercase();
+    KEY_MARKS.iter().any(|mark| text.contains(mark))
+        || CREDENTIAL_MARKS.iter().any(|mark| lower.contains(mark))
+}
 
 pub struct Content {
     pub bytes: Vec<u8>,
@@ -35,13 +53,10 @@ pub enum Role {
 
 impl Content {
     /// The error completes a sentence about the file, and quotes none of it.
-    pub fn parse(bytes: Vec<u8>) -> Result<Self, String> {
+    pub fn parse(bytes: Vec<u8>) -> anyhow::Result<Self> {
         let text = String::from_utf8_lossy(&bytes);
-        if text.trim().is_empty() {
-            return Err("is empty".into());
-        }
-        let blocks =
-            blocks(text.trim_start_matches('\u{feff}')).map_err(|why| format!("is not whole PEM: {why}"))?;
+        ensure!(!text.trim().is_empty(), "is empty");
+        let blocks = blocks(text.trim_start_matches('\u{feff}')).context("is not whole PEM")?;
         Ok(Self {
             is_pem: !blocks.is_empty(),
             holds_key: KEY_MARKS.iter().any(|mark| text.contains(mark)),
@@ -52,13 +67,13 @@ impl Content {
 }
 
 /// One item for each PEM block: its certificate, if it is one.
-fn blocks(text: &str) -> Result<Vec<Option<Certificate>>, String> {
+fn blocks(text: &str) -> anyhow::Result<Vec<Option<Certificate>>> {
     let (mut lines, mut blocks) = (text.lines().map(str::trim_end).zip(1..), Vec::new());
     while let Some((line, number)) = lines.next() {
         let Some(label) = line.strip_prefix(BEGIN) else {
             let cut_short = !text.ends_with('\n') && lines.clone().next().is_none() && !line.is_empty();
             if cut_short && BEGIN.starts_with(line) && (!blocks.is_empty() || number == 1) {
-                return Err(format!("line {number} is cut short"));
+                bail!("line {number} is cut short");
             }
             continue;
         };
@@ -69,7 +84,7 @@ fn blocks(text: &str) -> Result<Vec<Option<Certificate>>, String> {
         let (end, mut body) = (format!("-----END {label}"), String::new());
         loop {
             match lines.next() {
-                None => return Err(format!("the block at line {number} has no end")),
+                None => bail!("the block at line {number} has no end"),
                 Some((line, _)) if line == end => break,
                 // The headers of an encrypted key.
                 Some((line, _)) if line.contains(':') => {}
@@ -77,9 +92,9 @@ fn blocks(text: &str) -> Result<Vec<Option<Certificate>>, String> {
             }
         }
         let damaged = || format!("the block at line {number} is damaged");
-        let der = BASE64_STANDARD.decode(body).map_err(|_| damaged())?;
+        let der = BASE64_STANDARD.decode(body).ok().with_context(damaged)?;
         let is_certificate = matches!(label, "CERTIFICATE-----" | "TRUSTED CERTIFICATE-----");
-        blocks.push(is_certificate.then(|| certificate(&der).ok_or_else(damaged)).transpose()?);
+        blocks.push(is_certificate.then(|| certificate(&der).with_context(damaged)).transpose()?);
     }
     Ok(blocks)
 }
@@ -123,7 +138,14 @@ mod tests {
             (0..=text.len()).filter(|&cut| Content::parse(text[..cut].into()).is_ok()).collect();
         assert_eq!(whole, [BLOCK.len(), BLOCK.len() + 1, text.len() - 1, text.len()]);
         for damaged in [BLOCK.replace("AAAA", "AAA"), BLOCK.replace("THING", "CERTIFICATE")] {
-            assert!(Content::parse(damaged.into()).err().unwrap().ends_with("line 1 is damaged"));
+            assert!(
+                Content::parse(damaged.into())
+                    .err()
+                    .unwrap()
+                    .root_cause()
+                    .to_string()
+                    .ends_with("line 1 is damaged")
+            );
         }
     }
 

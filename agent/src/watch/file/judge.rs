@@ -15,6 +15,8 @@ const WARN_BEFORE: Duration = DAY.saturating_mul(30);
 pub struct Seen<'a> {
     pub source: &'a State,
     pub good: Option<&'a Content>,
+    /// The source is a token or credentials.
+    pub is_secret: bool,
     /// That of the first target that has one.
     pub fault: Option<Verdict>,
 }
@@ -41,10 +43,21 @@ pub fn judge(config: &File, seen: Seen, now: Timestamp) -> Verdict {
         State::Good => seen.fault.unwrap_or_else(|| {
             let targets: Vec<_> = config.targets.iter().map(|target| target.to_string_lossy()).collect();
             let published = format!("{source} is published at {}", targets.join(", "));
-            match seen.good.and_then(|good| good.first_to_matter.as_ref()) {
-                Some(certificate) => judge_expiry(&published, certificate, now),
-                None => Verdict::ok(published),
-            }
+            let expiry = seen
+                .good
+                .and_then(|good| good.first_to_matter.as_ref())
+                .map(|it| judge_expiry(&published, it, now));
+            let exposed = (seen.is_secret && config.access.mode & 0o004 != 0).then(|| {
+                let message = format!(
+                    "{published}; it holds a token or credentials, and every user can read the copies"
+                );
+                Verdict::new(
+                    Reason::Insecure,
+                    message,
+                    "Set `mode`, such as \"0640\", with `owner` or `group`",
+                )
+            });
+            Verdict::worst(expiry.into_iter().chain(exposed)).unwrap_or_else(|| Verdict::ok(published))
         }),
     }
 }
@@ -87,8 +100,11 @@ mod tests {
             let first_to_matter = Some(Certificate { subject: String::new(), ends, role: Role::Root });
             let good = Content { bytes: Vec::new(), is_pem: true, holds_key: false, first_to_matter };
             let fault = failing.then(|| Verdict::new(Reason::PublishFailed, "", ""));
-            let verdict =
-                judge(&config, Seen { source: &source, good: Some(&good), fault }, Timestamp::UNIX_EPOCH);
+            let verdict = judge(
+                &config,
+                Seen { source: &source, good: Some(&good), is_secret: false, fault },
+                Timestamp::UNIX_EPOCH,
+            );
             assert_eq!(verdict.reason, expected, "{source:?} {left}");
         }
     }

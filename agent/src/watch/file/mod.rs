@@ -1,67 +1,73 @@
 //! `[file.NAME]`: keeps each target equal to the last good copy of its source.
 
+mod claims;
 pub mod config;
 pub(crate) mod content;
 mod judge;
-mod place;
 mod source;
 mod target;
 
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use config::File;
 use content::Content;
 use futures_util::future::{join_all, select_all};
 use jiff::Timestamp;
 use judge::{Seen, judge};
-use source::{STILL, Source, State};
-use target::{Kept, Target};
+use source::{SETTLE_TIME, Source, State};
+use target::{Copy, failed};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Context, Mode, Watcher};
+use super::{Context, Watcher};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reporter, Verdict};
+use crate::host::blocking::PeriodicJob;
 use crate::host::changes::Subscription;
-use crate::watch::file::config::File;
 
 /// For a read or a write of one file.
-const PATIENCE: Duration = SECOND.saturating_mul(10);
+const DISK_TIMEOUT: Duration = SECOND.saturating_mul(10);
 
-/// The timer, for what inotify does not tell. While something is wrong it runs faster.
+/// The timer, for what inotify does not report. While something is wrong it runs faster.
 const EVERY: Duration = SECOND.saturating_mul(30);
 const EVERY_WHILE_FAILING: Duration = SECOND.saturating_mul(2);
 
-/// The least time between looks, so that a fight with another writer does not take a core.
-const REST: Duration = Duration::from_millis(20);
+/// The least time between looks, so that a conflict with another writer does not take a core.
+const MIN_GAP: Duration = Duration::from_millis(20);
 
 /// While a source changes for less than this, its condition stays as it was.
-const LONGEST_CHANGE: Duration = STILL.saturating_mul(6);
+const MAX_CHANGE_TIME: Duration = SETTLE_TIME.saturating_mul(6);
 
-pub(super) struct FileWatcher {
+/// What a job found at a target, if it looked for an earlier run's copy.
+type TargetResult = Result<Option<Content>, Verdict>;
+
+struct FileWatcher {
     config: Arc<File>,
     context: Rc<Context>,
     source: Source,
-    targets: Vec<Target>,
-    /// One for each path, since one that lies on a hung disk falls silent.
+    /// One for each target, so that one on a hung disk holds up no other.
+    jobs: Vec<PeriodicJob<TargetResult>>,
+    /// One for each path, for the same reason.
     subscriptions: Vec<Subscription>,
     /// What an earlier run left at a target. It serves until the source gives a good copy.
     inherited: Option<Arc<Content>>,
     changing_since: Option<Instant>,
-    rest_until: Instant,
+    earliest_look: Instant,
     next_look: Instant,
 }
 
 impl FileWatcher {
-    pub fn new(config: File, context: Rc<Context>) -> Self {
+    fn new(config: File, context: Rc<Context>) -> Self {
         let paths = config.targets.iter().chain([&config.source]);
         Self {
             source: Source::new(config.source.clone()),
-            targets: config.targets.iter().cloned().map(Target::new).collect(),
+            jobs: config.targets.iter().map(|_| PeriodicJob::new(DISK_TIMEOUT)).collect(),
             subscriptions: paths.map(|path| context.changes.watch(vec![path.clone()])).collect(),
             inherited: None,
             changing_since: None,
-            rest_until: Instant::now(),
+            earliest_look: Instant::now(),
             next_look: Instant::now(),
             config: Arc::new(config),
             context,
@@ -72,61 +78,100 @@ impl FileWatcher {
         self.source.good.clone().or_else(|| self.inherited.clone())
     }
 
-    async fn keep_targets(&mut self) -> Vec<Kept> {
-        let good = self.good();
-        join_all(
-            self.targets
-                .iter_mut()
-                .map(|target| target.keep(good.clone(), &self.source.way, &self.config, &self.context)),
-        )
-        .await
+    async fn on_each_target(
+        &mut self,
+        work: impl Fn(&Path) -> TargetResult + Clone + Send + 'static,
+    ) -> Vec<TargetResult> {
+        let each = self.jobs.iter_mut().zip(&self.config.targets).map(async |(job, path)| {
+            let (work, own_path) = (work.clone(), path.clone());
+            job.run_on(path, move || work(&own_path)).await.unwrap_or_else(|| {
+                Err(failed(
+                    format!("cannot publish {}: its disk does not answer", path.display()),
+                    "Read `journalctl -k`",
+                ))
+            })
+        });
+        join_all(each).await
     }
 
-    /// Gives nothing while the source is changing, unless that goes on and on.
-    async fn look(&mut self) -> Option<Verdict> {
-        if self.good().is_none() {
-            self.inherited = self.keep_targets().await.into_iter().flatten().flatten().next();
+    /// Does `work` for each target, and posts the verdict. Says whether there was one: while the source is
+    /// changing there is none, unless that goes on for long.
+    async fn finish(&mut self, reporter: &Reporter, work: fn(&Copy, &Path) -> Result<(), Verdict>) -> bool {
+        let (good, mut fault) = (self.good(), None);
+        let is_secret = good.as_ref().is_some_and(|good| good.holds_key || self.source.is_secret);
+        if let Some(content) = good.clone() {
+            let copy = Arc::new(Copy {
+                config: self.config.clone(),
+                content,
+                is_secret,
+                source_places: self.source.places.clone(),
+                protected: self.context.protected.borrow().clone(),
+                runtime_dir: self.context.runtime_dir.clone(),
+            });
+            let results = self.on_each_target(move |path| work(&copy, path).map(|()| None)).await;
+            fault = results.into_iter().find_map(Result::err);
         }
-        self.source.look(self.inherited.as_ref().is_some_and(|left| left.is_pem)).await;
-        let changing = self.source.state == State::Changing;
-        let kept = if self.good().is_some() { self.keep_targets().await } else { Vec::new() };
-        let fault = kept.into_iter().find_map(Result::err);
-
-        let now = Instant::now();
-        let failing = fault.is_some() || self.source.state != State::Good;
+        let (now, is_failing) = (Instant::now(), fault.is_some() || self.source.state != State::Good);
         // A write that keeps failing may itself cause the event that asks for the next.
-        self.rest_until = now + if fault.is_some() { 10 * REST } else { REST };
+        self.earliest_look = now + if fault.is_some() { 10 * MIN_GAP } else { MIN_GAP };
         self.next_look =
-            self.source.still_at().unwrap_or(now + if failing { EVERY_WHILE_FAILING } else { EVERY });
-        self.changing_since = changing.then(|| self.changing_since.unwrap_or(now));
-        if self.changing_since.is_some_and(|since| now < since + LONGEST_CHANGE) {
-            return None;
+            self.source.settles_at().unwrap_or(now + if is_failing { EVERY_WHILE_FAILING } else { EVERY });
+        self.changing_since =
+            (self.source.state == State::Changing).then(|| self.changing_since.unwrap_or(now));
+        if self.changing_since.is_some_and(|since| now < since + MAX_CHANGE_TIME) {
+            return false;
         }
-        let good = self.good();
-        Some(judge(
-            &self.config,
-            Seen { source: &self.source.state, good: good.as_deref(), fault },
-            Timestamp::now(),
-        ))
+        let ends =
+            good.as_ref().and_then(|good| Some(good.first_to_matter.as_ref()?.ends.as_second() as f64));
+        reporter.gauge(Gauge::CertificateExpiry, ends);
+        let seen = Seen {
+            source: &self.source.state,
+            good: good.as_deref(),
+            is_secret: self.source.is_secret,
+            fault,
+        };
+        reporter.post(judge(&self.config, seen, Timestamp::now()));
+        true
     }
 }
 
 impl Watcher for FileWatcher {
-    async fn examine(&mut self, reporter: &Reporter) {
-        let verdict = loop {
-            match self.look().await {
-                Some(verdict) => break verdict,
-                None if self.context.mode == Mode::Check => self.wait().await,
-                None => return,
+    /// Posts nothing, since the verdict depends on whether the targets can be written.
+    async fn examine(&mut self, _: &Reporter) {
+        let protected = self.context.protected.borrow().clone();
+        if self.good().is_none() {
+            let (config, protected) = (self.config.clone(), protected.clone());
+            let left = self.on_each_target(move |path| Ok(target::left_at(path, &config, &protected))).await;
+            self.inherited = left.into_iter().flatten().flatten().next().map(Arc::new);
+        }
+        self.source.look(protected, self.inherited.as_ref().is_some_and(|left| left.is_pem)).await;
+    }
+
+    async fn act(&mut self, reporter: &Reporter) {
+        self.finish(reporter, Copy::write_to).await;
+    }
+
+    async fn check(&mut self, reporter: &Reporter) {
+        let compare = |copy: &Copy, path: &Path| {
+            let message = format!(
+                "{} is missing, or has another content, owner or mode than it should",
+                path.display()
+            );
+            if copy.is_needed_at(path)? {
+                Err(failed(message, "Start the agent, and see `hostkeel status`"))
+            } else {
+                Ok(())
             }
         };
-        let ends = self.good().and_then(|good| Some(good.first_to_matter.as_ref()?.ends.as_second() as f64));
-        reporter.gauge(Gauge::CertificateExpiry, ends);
-        reporter.post(verdict);
+        self.examine(reporter).await;
+        while !self.finish(reporter, compare).await {
+            self.wait().await;
+            self.examine(reporter).await;
+        }
     }
 
     async fn wait(&mut self) {
-        sleep_until(self.rest_until).await;
+        sleep_until(self.earliest_look).await;
         let changed =
             select_all(self.subscriptions.iter().map(|subscription| Box::pin(subscription.changed())));
         tokio::select! {

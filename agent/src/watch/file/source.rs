@@ -1,4 +1,4 @@
-//! Reads a source, and takes it as the good copy once it is still and whole.
+//! Reads a source, and takes it as the good copy once it has stopped changing and is whole.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -7,15 +7,14 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
-use super::PATIENCE;
+use super::DISK_TIMEOUT;
 use super::content::Content;
-use super::place;
-use crate::host::disk::errand::Routine;
+use crate::host::blocking::PeriodicJob;
+use crate::host::publish::{Place, Protected, places_on_the_way};
 use crate::input;
-use crate::publish::Place;
 
 /// How long a source must stay the same before it is believed.
-pub const STILL: Duration = Duration::from_millis(1500);
+pub const SETTLE_TIME: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum State {
@@ -36,55 +35,51 @@ struct Reading {
 
 pub struct Source {
     path: PathBuf,
-    reader: Routine<(Reading, Vec<Place>)>,
-    /// The last reading, and when it will have been still for long enough.
+    reader: PeriodicJob<(Reading, Vec<Place>, bool)>,
+    /// The last reading, and when it will have been the same for long enough.
     last: Option<(Reading, Instant)>,
     held_pem: bool,
     pub state: State,
     pub good: Option<Arc<Content>>,
-    /// As of the last reading. A target must not wait for the source's disk to find it out.
-    pub way: Vec<Place>,
+    /// Every name on the way to it, as of the last reading. A target must not wait for the source's disk to find it out.
+    pub places: Vec<Place>,
+    /// It is, or has been, a token or credentials. A good copy of those may outlive them.
+    pub is_secret: bool,
 }
 
 impl Source {
     pub fn new(path: PathBuf) -> Self {
         Self {
             path,
-            reader: Routine::new(PATIENCE),
+            reader: PeriodicJob::new(DISK_TIMEOUT),
             last: None,
             held_pem: false,
             state: State::Changing,
             good: None,
-            way: Vec::new(),
+            places: Vec::new(),
+            is_secret: false,
         }
     }
 
     /// With `held_pem`, an earlier run left PEM at a target.
-    pub async fn look(&mut self, held_pem: bool) {
+    pub async fn look(&mut self, protected: Arc<Protected>, held_pem: bool) {
         self.held_pem |= held_pem;
         let path = self.path.clone();
-        self.reader.collect();
-        if self.reader.is_idle() {
-            self.reader.start(format!("read {path:?}"), None, move || (read(&path), place::way_to(&path)));
-        }
-        self.reader.settle().await;
-        match self.reader.last.take().filter(|_| self.reader.is_idle()) {
-            Some(Ok((reading, way))) => {
-                self.way = way;
+        let work = move || (read(&path), places_on_the_way(&path), protected.is_secret(&path));
+        match self.reader.run_on(&self.path, work).await {
+            Some((reading, places, is_secret)) => {
+                (self.places, self.is_secret) = (places, self.is_secret || is_secret);
                 self.consider(reading, Instant::now());
             }
-            Some(Err(why)) => self.fail(&format!("was not read: {why}")),
-            None => self.fail("cannot be read: its disk does not answer"),
+            None => {
+                (self.state, self.last) = (self.unusable("cannot be read: its disk does not answer"), None)
+            }
         }
     }
 
     /// When a source that is changing is worth another look.
-    pub fn still_at(&self) -> Option<Instant> {
-        self.last.as_ref().filter(|_| self.state == State::Changing).map(|(_, still_at)| *still_at)
-    }
-
-    fn fail(&mut self, what: &str) {
-        (self.state, self.last) = (self.unusable(what), None);
+    pub fn settles_at(&self) -> Option<Instant> {
+        self.last.as_ref().filter(|_| self.state == State::Changing).map(|(_, settles_at)| *settles_at)
     }
 
     fn unusable(&self, what: &str) -> State {
@@ -92,23 +87,24 @@ impl Source {
     }
 
     fn consider(&mut self, reading: Reading, now: Instant) {
-        let still_at = match &self.last {
+        let settles_at = match &self.last {
             Some((last, _)) if *last == reading && self.state != State::Changing => return,
-            Some((last, still_at)) if *last == reading => *still_at,
-            Some(_) => now + STILL,
-            // At the first look, only the file's own time tells how long it has been still.
+            Some((last, settles_at)) if *last == reading => *settles_at,
+            Some(_) => now + SETTLE_TIME,
+            // At the first look, only the file's own time tells how long it has been the same.
             None => {
-                let age = reading.changed.map_or(STILL, |changed| changed.elapsed().unwrap_or_default());
-                now + STILL.saturating_sub(age)
+                let age =
+                    reading.changed.map_or(SETTLE_TIME, |changed| changed.elapsed().unwrap_or_default());
+                now + SETTLE_TIME.saturating_sub(age)
             }
         };
         self.state = match &reading.bytes {
             Ok(bytes) if self.good.as_ref().is_some_and(|good| *good.bytes == **bytes) => State::Good,
-            _ if now < still_at => State::Changing,
+            _ if now < settles_at => State::Changing,
             Ok(bytes) => self.take(bytes),
             Err(state) => state.clone(),
         };
-        self.last = Some((reading, still_at));
+        self.last = Some((reading, settles_at));
     }
 
     fn take(&mut self, bytes: &[u8]) -> State {
@@ -120,7 +116,7 @@ impl Source {
                 self.good = Some(Arc::new(new));
                 State::Good
             }
-            Err(why) => self.unusable(&why),
+            Err(why) => self.unusable(&format!("{why:#}")),
         }
     }
 }
@@ -142,7 +138,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_has_been_still_replaces_the_good_copy() {
+    fn only_what_has_settled_replaces_the_good_copy() {
         let (mut source, start) = (Source::new("/s".into()), Instant::now());
         let pem = "-----BEGIN X-----\n-----END X-----\n";
         let unusable = |why: &str| State::Unusable(why.into());

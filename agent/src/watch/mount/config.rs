@@ -1,7 +1,6 @@
 //! `[mount.NAME]`
 
-use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,13 +10,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_inline_default::serde_inline_default;
 
+use super::{MountWatcher, Scope};
 use crate::config::{BadKey, FilePath, Period, bad_key, require};
 use crate::duration::SECOND;
+use crate::host::disk::identity::Device;
+use crate::host::disk::paths::is_glob;
 use crate::remote;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// Each match has a probe of its own.
-pub const MOST_MATCHES: usize = 64;
+pub const MAX_MATCHES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
@@ -40,43 +42,6 @@ pub struct Probing {
 impl Probing {
     pub const DEFAULT: Self =
         Self { write: true, every: SECOND.saturating_mul(10), timeout: SECOND.saturating_mul(5) };
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub enum Device {
-    Label(String),
-    /// In lower case.
-    Uuid(String),
-    Path(PathBuf),
-}
-
-impl TryFrom<String> for Device {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> anyhow::Result<Self> {
-        // blkid prints the value in quotes.
-        match text.split_once('=').map(|(tag, name)| (tag, name.trim_matches('"'))) {
-            _ if text.starts_with('/') => Ok(Self::Path(text.as_str().into())),
-            Some(("LABEL", label)) if !label.is_empty() => Ok(Self::Label(label.into())),
-            Some(("UUID", uuid)) if !uuid.is_empty() => Ok(Self::Uuid(uuid.to_lowercase())),
-            _ => anyhow::bail!("{text:?} is none of LABEL=NAME, UUID=ID and a path under /dev"),
-        }
-    }
-}
-
-impl Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Label(label) => write!(f, "LABEL={label}"),
-            Self::Uuid(uuid) => write!(f, "UUID={uuid}"),
-            Self::Path(path) => path.display().fmt(f),
-        }
-    }
-}
-
-pub fn is_glob(path: &Path) -> bool {
-    path.to_string_lossy().contains(['*', '?', '['])
 }
 
 /// Watches a volume: that it is there, that it is the right one, and that it takes writes.
@@ -117,9 +82,9 @@ impl Kind for Mount {
         let count = keys.count.map(|count| count as usize);
         if let Some(count) = count.filter(|&count| count != 1) {
             require(
-                (1..=MOST_MATCHES).contains(&count),
+                (1..=MAX_MATCHES).contains(&count),
                 "count",
-                format_args!("must be from 1 to {MOST_MATCHES}"),
+                format_args!("must be from 1 to {MAX_MATCHES}"),
             )?;
             require(is_glob(&path), "count", "needs a glob in `path`")?;
             let is_one_volume = dedicated && matches!(device, Some(Device::Uuid(_)));
@@ -136,7 +101,7 @@ impl Kind for Mount {
 
 impl Section for Mount {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::MountWatcher::new(self.clone(), context))
+        driver.drive(MountWatcher::new(Scope::Section(self.clone()), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
@@ -156,7 +121,7 @@ impl HostMounts {
 
 impl Section for HostMounts {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::HostWatcher::new(self.0.clone(), context))
+        driver.drive(MountWatcher::new(Scope::Host(self.0.clone()), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
@@ -166,6 +131,8 @@ impl Section for HostMounts {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
 
     #[test]

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use super::fitness::Writes;
+use super::judge::Writes;
 use super::placement;
+use super::survey::{Found, Group};
 use super::volume::Target;
 use crate::duration::MINUTE;
 use crate::host::disk::block::Block;
@@ -26,32 +26,53 @@ const POD_PATHS: [&str; 9] = [
     "/docker/volumes/",
 ];
 
-/// A write costs a child process and a sync, and the signs tell of most faults long before it.
-const WRITE_EVERY: Duration = Duration::from_secs(30);
-
-pub struct Disk {
+struct Disk {
     /// The mount point that its subject is named after.
-    pub name: PathBuf,
-    pub target: Target,
+    name: PathBuf,
+    target: Target,
     /// Only pods have it mounted.
-    pub pods_only: bool,
+    pods_only: bool,
     /// The kernel makes only the filesystem read-only; `mount -o ro` marks the mount as well.
-    pub mounted_read_only: bool,
+    mounted_read_only: bool,
 }
 
-/// The disks that no section covers. `names` are those that they had before. This blocks.
-pub fn find(covering: &[Mount], names: &BTreeMap<u64, PathBuf>, table: &Table) -> Vec<Disk> {
+/// The disks that no section covers. `saved` is the last [`Found::read_only_on_purpose`]. This blocks.
+pub fn find(
+    covering: &[Mount],
+    before: Option<&Found>,
+    saved: &BTreeSet<(u64, u32)>,
+    table: &Table,
+) -> Found {
     let places = covering.iter().flat_map(|config| placement::locate(config, table));
     let covered =
         places.filter(|place| !place.on_root).filter_map(|place| Some(place.mounted?.device)).collect();
-    let mut disks = pick(table, &covered, names, &fstab::read_only_points());
-    for Disk { target, mounted_read_only, .. } in &mut disks {
+    let old_groups = before.iter().flat_map(|before| &before.groups);
+    let names = old_groups
+        .filter_map(|group| Some((group.targets.first()?.entry.device, group.name.clone()?)))
+        .collect();
+    let mut found = Found::default();
+    for Disk { name, mut target, pods_only, mounted_read_only } in
+        pick(table, &covered, &names, &fstab::read_only_points())
+    {
+        let Entry { device, id, .. } = target.entry;
+        let came_read_only = match before {
+            // A disk that is read-only at the first look may have been remounted after a fault.
+            None => pods_only || saved.contains(&(device, id)),
+            Some(before) => {
+                !names.contains_key(&device)
+                    || before.read_only_on_purpose.iter().any(|(known, _)| *known == device)
+            }
+        };
         target.block = Block::of(&target.entry);
-        if *mounted_read_only && target.block.as_ref().is_some_and(Block::is_write_protected) {
+        if mounted_read_only
+            && (came_read_only || target.block.as_ref().is_some_and(Block::is_write_protected))
+        {
             target.writes = Writes::Unwanted;
+            found.read_only_on_purpose.insert((device, id));
         }
+        found.groups.push(Group { name: Some(name), targets: vec![target], faults: Vec::new() });
     }
-    disks
+    found
 }
 
 fn pick(
@@ -94,7 +115,7 @@ fn pick(
             block: None,
             writes,
             probing,
-            write_holds_for: WRITE_EVERY,
+            is_configured: false,
         };
         Some(Disk {
             name: named.point.to_path_buf(),

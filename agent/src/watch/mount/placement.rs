@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use crate::health::{Reason, Verdict};
 use crate::host::disk::block::Block;
-use crate::host::disk::identity::{self, Whereabouts};
+use crate::host::disk::identity::{self, DiskLocation};
 use crate::host::disk::mountinfo::{Entry, Table};
 use crate::host::disk::paths;
-use crate::watch::mount::config::{MOST_MATCHES, Mount};
+use crate::watch::mount::config::{MAX_MATCHES, Mount};
 
 /// One directory that a section names.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +32,7 @@ pub fn locate(config: &Mount, table: &Table) -> Vec<Place> {
     if config.count.is_none_or(|count| volumes(config, &places) < count) {
         places.extend(bare);
     }
-    places.truncate(MOST_MATCHES + 1);
+    places.truncate(MAX_MATCHES + 1);
     places
 }
 
@@ -79,8 +79,8 @@ impl Place {
 /// The fault of a glob that matches too few or too many directories. This blocks.
 pub fn miscount(config: &Mount, places: &[Place]) -> Option<Verdict> {
     let (glob, wanted) = (config.path.display(), config.count.unwrap_or(1));
-    if places.len() > MOST_MATCHES {
-        let message = format!("{glob} matches more than the limit of {MOST_MATCHES} directories");
+    if places.len() > MAX_MATCHES {
+        let message = format!("{glob} matches more than the limit of {MAX_MATCHES} directories");
         return Some(Verdict::new(Reason::CheckFailed, message, "Narrow the glob"));
     }
     let found = volumes(config, places);
@@ -99,51 +99,53 @@ pub fn miscount(config: &Mount, places: &[Place]) -> Option<Verdict> {
     )
 }
 
-fn judge(config: &Mount, place: &Place, whereabouts: Option<Whereabouts>) -> Option<Verdict> {
+fn judge(config: &Mount, place: &Place, location: Option<DiskLocation>) -> Option<Verdict> {
     let path = place.path.display();
     let device = config.device.as_ref().map(ToString::to_string).unwrap_or_default();
     let mounted = place.mounted.as_ref().map_or("nothing".into(), Entry::describe);
     let name = format!("{path} ({mounted})");
-    Some(match (whereabouts, &place.hidden) {
-        (Some(Whereabouts::Absent), _) => {
+    Some(match (location, &place.hidden) {
+        (Some(DiskLocation::Absent), _) => {
             let message = format!("{device} is not attached, and {path} has {mounted} mounted");
             Verdict::new(Reason::DeviceGone, message, "Attach the disk to this VM").may_yet_arrive()
         }
-        (whereabouts, _) if place.mounted.is_none() => not_mounted(place, &device, whereabouts),
+        (location, _) if place.mounted.is_none() => not_mounted(place, &device, location),
         _ if place.on_root => {
             let hint =
                 "Mount its own disk there; if it is meant to share the root disk, set `dedicated = false`";
             Verdict::new(Reason::OnRootDisk, format!("{name} is the root filesystem"), hint)
         }
-        (Some(Whereabouts::Mounted), _) | (None, None) => return None,
+        (Some(DiskLocation::Mounted), _) | (None, None) => return None,
         (_, Some((hidden, _))) => {
             let message = format!("{name} hides {}, which is mounted beneath it", hidden.describe());
             Verdict::new(Reason::WrongDevice, message, "Stop what uses it, and unmount the wrong one")
         }
-        (Some(Whereabouts::Attached(node)), _) => {
-            let message = format!("{name} is not {device}, which is {}", node.display());
+        (Some(DiskLocation::Attached(node)), _) => {
+            let node = node.display().to_string();
+            let node = if node == device { String::new() } else { format!(", which is {node}") };
+            let message = format!("{name} is not {device}{node}");
             Verdict::new(
                 Reason::WrongDevice,
                 message,
                 "Stop what uses it, unmount it, and mount the right disk",
             )
         }
-        (Some(Whereabouts::Unknown(why)), _) => {
+        (Some(DiskLocation::Unknown(why)), _) => {
             let message = format!("cannot tell whether {name} is {device}: {why}");
             Verdict::new(Reason::CheckFailed, message, "Check `device`, and that the agent may read it")
         }
     })
 }
 
-fn not_mounted(place: &Place, device: &str, whereabouts: Option<Whereabouts>) -> Verdict {
+fn not_mounted(place: &Place, device: &str, location: Option<DiskLocation>) -> Verdict {
     let path = place.path.display();
-    let (message, hint) = match (&place.hidden, whereabouts) {
+    let (message, hint) = match (&place.hidden, location) {
         (Some((hidden, cover)), _) => {
             let cover = format!("{} ({})", cover.point.display(), cover.describe());
             let message = format!("{path} ({}) is hidden by the mount at {cover}", hidden.describe());
             return Verdict::new(Reason::NotMounted, message, "Unmount the one on top");
         }
-        (_, Some(Whereabouts::Attached(node))) => {
+        (_, Some(DiskLocation::Attached(node))) => {
             (format!("{device} is attached as {}, but not mounted on {path}", node.display()), "Mount it")
         }
         _ if place.exists => (
@@ -175,27 +177,27 @@ mod tests {
 8 1 0:10 / /auto rw - autofs systemd-1 rw
 9 8 8:80 / /auto rw - xfs /dev/sdf rw";
         let table = Table::parse(&table[..]).unwrap();
-        let attached = || Some(Whereabouts::Attached("/dev/sdz".into()));
-        for (path, dedicated, whereabouts, expected) in [
+        let attached = || Some(DiskLocation::Attached("/dev/sdz".into()));
+        for (path, dedicated, location, expected) in [
             ("/own", true, None, None),
             ("/", true, None, None),
             ("/auto", true, None, None),
             ("/proc", false, None, None),
             ("/root-again", false, None, None),
-            ("/stack", true, Some(Whereabouts::Mounted), None),
+            ("/stack", true, Some(DiskLocation::Mounted), None),
             ("/own/absent", false, None, Some(Reason::NotMounted)),
             ("/proc", true, attached(), Some(Reason::NotMounted)),
             ("/over/disk", true, None, Some(Reason::NotMounted)),
-            ("/proc", true, Some(Whereabouts::Absent), Some(Reason::DeviceGone)),
-            ("/own", true, Some(Whereabouts::Absent), Some(Reason::DeviceGone)),
+            ("/proc", true, Some(DiskLocation::Absent), Some(Reason::DeviceGone)),
+            ("/own", true, Some(DiskLocation::Absent), Some(Reason::DeviceGone)),
             ("/root-again", true, attached(), Some(Reason::OnRootDisk)),
             ("/own", true, attached(), Some(Reason::WrongDevice)),
             ("/stack", true, None, Some(Reason::WrongDevice)),
-            ("/own", true, Some(Whereabouts::Unknown(String::new())), Some(Reason::CheckFailed)),
+            ("/own", true, Some(DiskLocation::Unknown(String::new())), Some(Reason::CheckFailed)),
         ] {
             let config =
                 Mount { path: path.into(), count: None, device: None, dedicated, probing: Probing::DEFAULT };
-            let verdict = judge(&config, &Place::at(path.into(), dedicated, &table), whereabouts);
+            let verdict = judge(&config, &Place::at(path.into(), dedicated, &table), location);
             assert_eq!(verdict.map(|verdict| verdict.reason), expected, "{path}");
         }
     }

@@ -1,65 +1,84 @@
 //! Keeps a watcher's reading of the mount table current.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::KERNEL_LOG;
+use super::volume::Target;
 use crate::health::{Reason, Verdict};
-use crate::host::disk::errand::Routine;
+use crate::host::blocking::PeriodicJob;
 use crate::host::disk::feed::Feed;
 use crate::host::disk::mountinfo::Table;
 
-pub struct Survey<T> {
-    pub feed: Feed,
-    /// What it is of, for messages.
-    subject: String,
-    /// With the table that it was made from.
-    routine: Routine<(Weak<Table>, Arc<T>)>,
+#[derive(Default)]
+pub struct Found {
+    pub groups: Vec<Group>,
+    /// The device numbers and mount ids of the host's disks that have been read-only since they were mounted.
+    pub read_only_on_purpose: BTreeSet<(u64, u32)>,
 }
 
-impl<T: Send + Sync + 'static> Survey<T> {
-    pub fn new(subject: String, timeout: Duration) -> Self {
-        Self { feed: Feed::follow(), subject, routine: Routine::new(timeout) }
+/// What belongs to one subject.
+#[derive(Default)]
+pub struct Group {
+    /// The mount point that names the subject, unless a section does.
+    pub name: Option<PathBuf>,
+    pub targets: Vec<Target>,
+    pub faults: Vec<Verdict>,
+}
+
+pub struct Survey {
+    pub feed: Feed,
+    /// What it is of, for messages.
+    what: String,
+    every: Duration,
+    /// With the table that it was made from.
+    job: PeriodicJob<(Weak<Table>, Arc<Found>)>,
+}
+
+impl Survey {
+    pub fn new(what: String, every: Duration, timeout: Duration) -> Self {
+        Self { feed: Feed::follow(), what, every, job: PeriodicJob::new(timeout) }
     }
 
-    /// Surveys again if the table has changed or `every` has passed. `prepare` gives the errand's key and work.
-    pub async fn update<W: FnOnce(&Table) -> T + Send + 'static>(
+    /// Surveys again if the table has changed or the time has come. `prepare` gives the blocking work.
+    pub async fn update<W: FnOnce(&Table) -> Found + Send + 'static>(
         &mut self,
-        every: Duration,
-        prepare: impl FnOnce() -> (String, W),
-    ) -> Result<Arc<T>, Verdict> {
-        let failed = |why| Verdict::new(Reason::CheckFailed, why, "Check the agent's limits, and its /proc");
-        let table = self.feed.table().inspect_err(|_| self.routine.schedule(None)).map_err(failed)?;
+        prepare: impl FnOnce() -> W,
+    ) -> Result<Arc<Found>, Verdict> {
+        let table = self.feed.table().map_err(|error| {
+            self.job.schedule(None);
+            Verdict::new(Reason::CheckFailed, error.to_string(), "Check the agent's limits, and its /proc")
+        })?;
         let current = Arc::downgrade(&table);
-        self.routine.collect();
-        let is_current = matches!(&self.routine.last, Some(Ok((from, _))) if from.ptr_eq(&current));
-        if self.routine.is_due() || (self.routine.is_idle() && !is_current) {
-            let (key, work) = prepare();
-            self.routine.start(key, Some(Instant::now() + every), move || (current, Arc::new(work(&table))));
+        self.job.collect();
+        let is_current = self.job.last.as_ref().is_some_and(|(from, _)| from.ptr_eq(&current));
+        if self.job.is_due() || (self.job.is_idle() && !is_current) {
+            let (work, next) = (prepare(), Some(Instant::now() + self.every));
+            self.job.start(format!("survey {}", self.what), next, move || (current, Arc::new(work(&table))));
         }
-        self.routine.settle().await;
-        match &self.routine.last {
-            Some(outcome) if self.routine.is_idle() => {
-                outcome.clone().map(|(_, found)| found).map_err(failed)
-            }
+        self.job.settle().await;
+        match &self.job.last {
+            Some((_, found)) if self.job.is_idle() => Ok(found.clone()),
             _ => Err(Verdict::new(
                 Reason::Hung,
-                format!("looking up {} does not return", self.subject),
+                format!("looking up {} does not return", self.what),
                 KERNEL_LOG,
             )),
         }
     }
 
     pub fn repeat_within(&mut self, delay: Duration) {
-        self.routine.hasten(Instant::now() + delay);
+        self.job.schedule_no_later_than(Instant::now() + delay);
     }
 
-    pub async fn news(&mut self) {
+    pub async fn changed(&self) {
         tokio::select! {
             () = self.feed.changed() => {}
-            () = self.routine.news() => {}
+            () = self.job.changed() => {}
         }
     }
 }

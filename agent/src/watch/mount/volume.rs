@@ -4,24 +4,30 @@ use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use futures_util::future::select_all;
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 use tokio::time::{Instant, sleep_until};
 
-use super::fitness::{self, Seen, Writes};
+use super::config::Probing;
+use super::judge::{self, Seen, Writes};
+use super::latency::Latency;
 use crate::health::Verdict;
+use crate::host::blocking::PeriodicJob;
 use crate::host::clock::Uptime;
 use crate::host::disk::block::Block;
-use crate::host::disk::errand::Routine;
 use crate::host::disk::feed::Feed;
 use crate::host::disk::mountinfo::Entry;
 use crate::host::disk::probe::{self, Finding, Report};
 use crate::host::disk::signs::{SignFiles, Signs};
-use crate::watch::mount::config::Probing;
 
 /// How often the signs are read. A fault that leaves one must show within 2 s.
-pub const GLANCE: Duration = Duration::from_millis(1750);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(1750);
+
+/// For a disk with no section. A write costs a sync, and the signs show most faults long before it.
+const HOST_WRITE_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Time for the mount table to show an unmount that the probe has run into.
+const RETRY_DELAY: Duration = Duration::from_millis(300);
 
 /// What a survey found out about a filesystem.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,8 +38,8 @@ pub struct Target {
     pub block: Option<Block>,
     pub writes: Writes,
     pub probing: Probing,
-    /// For this long after a write that worked, probes only ask for the free space.
-    pub write_holds_for: Duration,
+    /// A section names it, so it is watched more closely than the host's other disks.
+    pub is_configured: bool,
 }
 
 impl Target {
@@ -42,64 +48,86 @@ impl Target {
     }
 }
 
-/// How the mount point answers `stat` and `access`. XFS and btrfs give no other sign of having stopped.
-type Touch = (Option<Errno>, Option<Errno>);
+/// How the mount point answers `stat`, with its device, and `access`. XFS and btrfs give no other sign of having stopped.
+type Stat = (nix::Result<u64>, nix::Result<()>);
 
 pub struct Volume {
     target: Target,
     sign_files: Option<SignFiles>,
     signs: Signs,
     untouched_until: Instant,
-    next_glance: Cell<Instant>,
+    next_poll: Cell<Instant>,
     next_write: Instant,
-    touch: Routine<Touch>,
-    probe: Routine<Result<Report, String>>,
+    stat: PeriodicJob<Stat>,
+    probe: PeriodicJob<anyhow::Result<Report>>,
+    /// The finding of the last probe that ended, even if it no longer holds.
+    last_finding: Option<Finding>,
+    pub latency: Latency,
 }
 
 impl Volume {
     /// The filesystem itself is left alone for `delay`.
     pub fn new(target: Target, delay: Duration) -> Self {
         let (now, timeout) = (Instant::now(), target.probing.timeout);
-        let (touch, probe) = (Routine::new(timeout), Routine::new(timeout));
         let mut volume = Self {
             sign_files: target.sign_files(),
             target,
             signs: Signs::default(),
             untouched_until: now + delay,
-            next_glance: Cell::new(now),
+            next_poll: Cell::new(now),
             next_write: now,
-            touch,
-            probe,
+            stat: PeriodicJob::new(timeout),
+            probe: PeriodicJob::new(timeout),
+            last_finding: None,
+            latency: Latency::default(),
         };
-        volume.touch.schedule(None);
+        volume.signs = volume.read_signs();
+        volume.stat.schedule(None);
         volume.probe_again();
         volume
     }
 
     /// Gives nothing while the verdict depends on a probe that is still to answer.
     pub fn look(&mut self, target: &Target, feed: &Feed) -> Option<Verdict> {
-        let (touch, finding) = (self.touch.last.clone(), self.report().map(|report| report.finding));
-        self.touch.collect();
-        self.probe.collect();
-        let turned_read_only = finding != Some(Finding::ReadOnlyHere)
-            && self.report().is_some_and(|report| report.finding == Finding::ReadOnlyHere);
-        let touch_changed = touch.is_some() && touch != self.touch.last;
-        if self.target != *target {
-            (self.target, self.sign_files, self.touch.last) = (target.clone(), target.sign_files(), None);
-            self.next_glance.set(Instant::now());
+        let old_stat = self.stat.last;
+        self.stat.collect();
+        self.collect_probe(feed);
+        let stat_changed = old_stat.is_some() && old_stat != self.stat.last;
+        let is_new_target = self.target != *target;
+        if is_new_target {
+            (self.target, self.sign_files, self.stat.last) = (target.clone(), target.sign_files(), None);
+            self.next_poll.set(Instant::now());
+        }
+        let signs_changed = self.poll();
+        if is_new_target || signs_changed || stat_changed {
             self.probe_again();
         }
-        let signs_changed = self.glance();
-        if signs_changed || touch_changed {
-            self.probe_again();
-        }
-        if signs_changed || touch_changed || turned_read_only {
-            feed.doubt();
+        if !is_new_target && (stat_changed || signs_changed) {
+            feed.read_now();
         }
         if self.probe.is_due() {
             self.start_probe();
         }
-        fitness::judge(&self.seen())
+        judge::judge(&self.seen())
+    }
+
+    fn collect_probe(&mut self, feed: &Feed) {
+        let was_running = !self.probe.is_idle();
+        self.probe.collect();
+        let Some(&Report { finding, latency, .. }) =
+            self.report().filter(|_| was_running && self.probe.is_idle())
+        else {
+            return;
+        };
+        latency.inspect(|&latency| self.latency.add(latency));
+        let is_new = self.last_finding.replace(finding) != Some(finding);
+        if is_new && (finding == Finding::ReadOnlyHere || finding.is_out_of_reach()) {
+            feed.read_now();
+        }
+        if is_new && finding.is_out_of_reach() {
+            self.untouched_until = Instant::now() + RETRY_DELAY;
+            self.probe_again();
+        }
     }
 
     pub fn free_ratio(&self) -> Option<f64> {
@@ -107,20 +135,23 @@ impl Volume {
     }
 
     fn report(&self) -> Option<&Report> {
-        self.probe.last.as_ref()?.as_ref().ok()?.as_ref().ok()
+        self.probe.last.as_ref()?.as_ref().ok()
     }
 
     fn seen(&self) -> Seen<'_> {
-        let Target { dir, entry, writes, probing, .. } = &self.target;
+        let Target { dir, entry, writes, probing, is_configured, .. } = &self.target;
         Seen {
             name: format!("{} ({})", dir.display(), entry.describe()),
             kind: &entry.kind,
             gone: self.signs.gone,
             errors: self.signs.errors,
             writes: *writes,
-            shut_down: entry.shut_down || matches!(self.touch.last, Some(Ok((Some(Errno::EIO), _)))),
+            may_be_meant_read_only: entry.mount_read_only && !is_configured,
+            must_be_probed: *is_configured && probing.write,
+            shut_down: entry.shut_down || matches!(self.stat.last, Some((Err(Errno::EIO), _))),
             stuck_for: self.probe.is_stuck().then_some(probing.timeout),
-            report: self.probe.last.clone().map(Result::flatten),
+            slow: self.latency.slow.filter(|_| *is_configured),
+            report: self.probe.last.as_ref().map(Result::as_ref),
         }
     }
 
@@ -131,23 +162,23 @@ impl Volume {
     }
 
     /// Says whether the signs have changed.
-    fn glance(&mut self) -> bool {
+    fn poll(&mut self) -> bool {
         let (now, entry) = (Instant::now(), &self.target.entry);
-        if now < self.next_glance.get() {
+        if now < self.next_poll.get() {
             return false;
         }
-        self.next_glance.set(next_glance());
-        if self.needs_touching() && self.touch.is_idle() && now >= self.untouched_until {
+        self.next_poll.set(next_poll());
+        if self.needs_stat() && self.stat.is_idle() && now >= self.untouched_until {
             let point = entry.point.clone();
-            self.touch.start(format!("touch {} {point:?}", entry.id), None, move || {
-                (nix::sys::stat::stat(&*point).err(), access(&*point, AccessFlags::W_OK).err())
+            self.stat.start(format!("stat {} {point:?}", entry.id), None, move || {
+                (nix::sys::stat::stat(&*point).map(|stat| stat.st_dev), access(&*point, AccessFlags::W_OK))
             });
         }
         let signs = self.read_signs();
         std::mem::replace(&mut self.signs, signs) != self.signs
     }
 
-    fn needs_touching(&self) -> bool {
+    fn needs_stat(&self) -> bool {
         matches!(&*self.target.entry.kind, "xfs" | "btrfs")
     }
 
@@ -155,56 +186,55 @@ impl Volume {
         self.sign_files.as_ref().map(SignFiles::read).unwrap_or_default()
     }
 
-    /// Resolves when a glance is due that may see something new. Most would not, and cost no look.
-    async fn glance_is_worthwhile(&self) {
+    /// Resolves when a poll is due that may see something new. Most would not, and cost no look.
+    async fn poll_is_worthwhile(&self, feed: &Feed) {
         loop {
-            sleep_until(self.next_glance.get()).await;
-            if self.needs_touching() || self.read_signs() != self.signs {
+            tokio::select! {
+                () = sleep_until(self.next_poll.get()) => {}
+                // The signs show a remount or an unmount too, for far less than a large table costs.
+                () = feed.outdated(), if self.target.is_configured => self.next_poll.set(Instant::now()),
+            }
+            if self.needs_stat() || self.read_signs() != self.signs {
                 return;
             }
-            self.next_glance.set(next_glance());
+            self.next_poll.set(next_poll());
         }
     }
 
     fn start_probe(&mut self) {
-        let Target { dir, entry, writes, probing, write_holds_for, .. } = self.target.clone();
+        let Target { dir, entry, writes, probing, is_configured, .. } = self.target.clone();
         let now = Instant::now();
         let next = Some(now + probing.every);
         // A probe could add nothing, and might make the operator's `umount` fail.
         if self.seen().has_plainly_failed() {
             return self.probe.schedule(next);
         }
-        let holds =
+        let wrote_lately =
             now < self.next_write && self.report().is_some_and(|last| last.finding == Finding::Written);
-        let write = probing.write && writes == Writes::Allowed && !holds;
-        if write {
-            self.next_write = now + write_holds_for;
+        let write = probing.write && writes == Writes::Allowed && !wrote_lately;
+        if write && !is_configured {
+            self.next_write = now + HOST_WRITE_INTERVAL;
         }
-        self.probe.start(format!("probe {} {dir:?} {write} {holds}", entry.device), next, move || {
+        self.probe.start(format!("probe {} {dir:?}", entry.device), next, move || {
             probe::run(&dir, entry.device, write).map(|report| match report.finding {
-                Finding::NotAsked if holds => Report { finding: Finding::Written, ..report },
+                Finding::NotAsked if wrote_lately => Report { finding: Finding::Written, ..report },
                 _ => report,
             })
         });
     }
 
-    async fn news(&self) {
+    /// Resolves when it needs another look.
+    pub async fn changed(&self, feed: &Feed) {
         tokio::select! {
-            () = self.glance_is_worthwhile(), if self.target.entry.is_disk() => {}
-            () = self.touch.news() => {}
-            () = self.probe.news() => {}
+            () = self.poll_is_worthwhile(feed), if self.target.entry.is_disk() => {}
+            () = self.stat.changed() => {}
+            () = self.probe.changed() => {}
         }
     }
 }
 
-/// All volumes glance at the same moments, so that the agent wakes once for them.
-fn next_glance() -> Instant {
-    let late = Uptime::now().0.as_micros() % GLANCE.as_micros();
-    Instant::now() + GLANCE - Duration::from_micros(late as u64)
-}
-
-/// Resolves when one of them needs another look.
-pub async fn news<'a>(volumes: impl Iterator<Item = &'a Volume>) {
-    let each: Vec<_> = volumes.map(|volume| Box::pin(volume.news())).collect();
-    if each.is_empty() { std::future::pending().await } else { select_all(each).await.0 }
+/// All volumes poll at the same moments, so that the agent wakes once for them.
+fn next_poll() -> Instant {
+    let late = Uptime::now().0.as_micros() % POLL_INTERVAL.as_micros();
+    Instant::now() + POLL_INTERVAL - Duration::from_micros(late as u64)
 }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::duration::{MINUTE, SECOND, human};
 use crate::host::netlink::neighbour::Neighbour;
 use crate::host::netlink::{Event, Events};
-use crate::host::rest::Debt;
+use crate::host::rate_limiter::RateLimiter;
 
 /// Lets one change finish: it is often several events.
 const SETTLE: Duration = Duration::from_millis(10);
@@ -27,7 +27,7 @@ pub struct Pace {
     unchanged: bool,
     has_failed: bool,
     heard_of_change: bool,
-    debt: Debt,
+    limiter: RateLimiter,
     read_again_at: Instant,
 }
 
@@ -38,7 +38,7 @@ impl Pace {
             unchanged: false,
             has_failed: false,
             heard_of_change: false,
-            debt: Debt::new(CREDIT),
+            limiter: RateLimiter::new(CREDIT),
             read_again_at: Instant::now(),
         }
     }
@@ -51,7 +51,7 @@ impl Pace {
         }
         // This holds if the read fails.
         self.read_again_at = now + LONGEST_REST;
-        self.debt.add(SHORTEST_REST);
+        self.limiter.add(SHORTEST_REST);
         self.has_failed = true;
         match &self.events {
             Some(events) => events.discard(),
@@ -63,7 +63,7 @@ impl Pace {
     pub fn end_read(&mut self, started: Instant) {
         let now = Instant::now();
         tracing::debug!("read the kernel's routes in {}", human(now - started));
-        self.debt.add(((now - started) * REST_FACTOR).min(LONGEST_REST).saturating_sub(SHORTEST_REST));
+        self.limiter.add(((now - started) * REST_FACTOR).min(LONGEST_REST).saturating_sub(SHORTEST_REST));
         self.has_failed = false;
         // The kernel announces a lost address before it has flushed the routes, so look once more.
         let follow_up = std::mem::take(&mut self.heard_of_change);
@@ -92,7 +92,7 @@ impl Pace {
         self.heard_of_change |= changed;
         let now = Instant::now();
         let must_read = changed || self.has_failed || now >= self.read_again_at;
-        sleep(if must_read { self.debt.due().max(SETTLE) } else { SHORTEST_REST }).await;
+        sleep(if must_read { self.limiter.delay().max(SETTLE) } else { SHORTEST_REST }).await;
         self.unchanged = !must_read;
     }
 }

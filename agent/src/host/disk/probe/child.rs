@@ -7,7 +7,9 @@
 use std::ffi::{CStr, CString};
 use std::io::Write;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::time::Instant;
 
+use anyhow::{Context, anyhow};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat};
 use nix::libc;
@@ -19,12 +21,10 @@ use nix::sys::statvfs::{FsFlags, fstatvfs};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{close, fdatasync, read, write};
 
+use super::stack::Stack;
 use super::{Finding, Report, Space};
 
-/// The child does not recurse, and its largest buffer has 512 bytes.
-const STACK: usize = 32 << 10;
-
-pub struct Order {
+pub struct Request {
     pub dir: CString,
     pub device: u64,
     /// The ids of the filesystem's mounts, as the agent sees them, where `stat` may not tell it.
@@ -34,34 +34,36 @@ pub struct Order {
 
 /// Blocks until the child has ended.
 #[allow(unsafe_code)]
-pub fn run(order: &Order) -> Result<Report, String> {
-    let failed = |errno: Errno| format!("cannot start the probe: {}", errno.desc());
+pub fn run(request: &Request) -> anyhow::Result<Report> {
+    let failed = |errno: Errno| anyhow!("cannot start the probe: {}", errno.desc());
+    let (mut stack, mut report) = (Stack::new().map_err(failed)?, None);
     // The child inherits this mask, and so never runs the agent's handlers.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(failed)?;
-    let (mut stack, mut report) = (vec![0; STACK], None);
     let body = Box::new(|| {
-        report = Some(main(order));
+        report = Some(main(request));
         0
     });
     // SAFETY: CLONE_VFORK holds this thread until the child has ended, so the child alone uses the
     // stack, the borrows and the thread's locals. Only a fatal signal, which ends the agent, cuts that
     // short; the memory then stays for the child. The stack is ample, and `main` keeps the rule above.
-    let child = unsafe { clone(body, &mut stack, CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, None) };
+    let child =
+        unsafe { clone(body, stack.as_mut_slice(), CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK, None) };
     let _ = mask.thread_set_mask();
     match waitpid(child.map_err(failed)?, Some(WaitPidFlag::__WALL)) {
-        Ok(WaitStatus::Signaled(_, signal, _)) => Err(format!("the probe was ended by {signal}")),
-        _ => report.ok_or("the probe gave no answer")?.map_err(failed),
+        Ok(WaitStatus::Signaled(_, signal, _)) => Err(anyhow!("the probe was ended by {signal}")),
+        _ => report.context("the probe gave no answer")?.map_err(failed),
     }
 }
 
-fn main(order: &Order) -> nix::Result<Report> {
+fn main(request: &Request) -> nix::Result<Report> {
     let _ = prctl::set_name(c"hostkeel-probe");
     // A wait for a dead NFS server can be ended, and so need not outlive the agent.
     let _ = prctl::set_pdeathsig(Signal::SIGKILL);
     close_descriptors()?;
     let mut space = None;
-    let finding = probe(order, &mut space).unwrap_or_else(Finding::Failed);
-    Ok(Report { finding, space })
+    let started = Instant::now();
+    let finding = probe(request, &mut space).unwrap_or_else(Finding::Failed);
+    Ok(Report { finding, space, latency: (finding == Finding::Written).then(|| started.elapsed()) })
 }
 
 /// A child that is stuck must not hold the agent's lock or its ports.
@@ -78,10 +80,11 @@ fn close_descriptors() -> nix::Result<()> {
     Ok(())
 }
 
-fn probe(order: &Order, space: &mut Option<Space>) -> nix::Result<Finding> {
+fn probe(request: &Request, space: &mut Option<Space>) -> nix::Result<Finding> {
     // All that follows goes through this descriptor, so an unmount cannot send it to the disk beneath.
-    let dir = open(&*order.dir, OFlag::O_PATH, Mode::empty())?;
-    if fstat(&dir)?.st_dev != order.device && !mount_id(&dir).is_some_and(|id| order.mounts.contains(&id)) {
+    let dir = open(&*request.dir, OFlag::O_PATH, Mode::empty())?;
+    if fstat(&dir)?.st_dev != request.device && !mount_id(&dir).is_some_and(|id| request.mounts.contains(&id))
+    {
         return Ok(Finding::Elsewhere);
     }
     let stat = fstatvfs(&dir)?;
@@ -89,7 +92,7 @@ fn probe(order: &Order, space: &mut Option<Space>) -> nix::Result<Finding> {
     if stat.flags().contains(FsFlags::ST_RDONLY) {
         return Ok(Finding::ReadOnlyHere);
     }
-    if !order.write {
+    if !request.write {
         return Ok(Finding::NotAsked);
     }
     let file = openat(&dir, c".", OFlag::O_TMPFILE | OFlag::O_EXCL | OFlag::O_WRONLY, Mode::S_IRUSR)?;

@@ -2,6 +2,7 @@
 //! agent from ever exiting.
 
 mod child;
+mod stack;
 #[cfg(test)]
 mod tests;
 
@@ -10,18 +11,22 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
+use anyhow::Context;
 use nix::errno::Errno;
 use nix::sys::stat::major;
 use nix::sys::statvfs::Statvfs;
 
-use self::child::Order;
+use self::child::Request;
 use super::mountinfo::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Report {
     pub finding: Finding,
     pub space: Option<Space>,
+    /// How long the write and its sync took.
+    pub latency: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +38,12 @@ pub enum Finding {
     /// The mount is read-only as the agent sees it, which may be the sandbox's doing.
     ReadOnlyHere,
     Failed(Errno),
+}
+
+impl Finding {
+    pub fn is_out_of_reach(self) -> bool {
+        matches!(self, Self::Elsewhere | Self::Failed(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,12 +68,12 @@ impl Space {
 }
 
 /// Probes `dir`, if it is on the filesystem of `device`. Blocks for as long as that takes.
-pub fn run(dir: &Path, device: u64, write: bool) -> Result<Report, String> {
-    let dir = CString::new(dir.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
+pub fn run(dir: &Path, device: u64, write: bool) -> anyhow::Result<Report> {
+    let dir = CString::new(dir.as_os_str().as_bytes())?;
     // Where the kernel makes the device's number up, as on btrfs and overlayfs, `stat` may give another.
     let mounts = if major(device) == 0 { own_mounts(device) } else { Ok(Vec::new()) };
-    let mounts = mounts.map_err(|error| format!("cannot read the mount table in /proc: {error}"))?;
-    child::run(&Order { dir, device, mounts, write })
+    let mounts = mounts.context("cannot read the mount table in /proc")?;
+    child::run(&Request { dir, device, mounts, write })
 }
 
 /// The ids differ from those in the host's table, since the agent has a mount namespace of its own.

@@ -5,10 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use super::*;
 
 /// Counts what is allocated under a thread's locals by another process than the tests' own.
-struct Watchful;
+struct CountingAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Watchful = Watchful;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 thread_local! {
     static OWN_PROCESS: Cell<Option<u32>> = const { Cell::new(None) };
@@ -17,7 +17,7 @@ thread_local! {
 
 // SAFETY: every call is passed on to the system's allocator as it is.
 #[allow(unsafe_code)]
-unsafe impl GlobalAlloc for Watchful {
+unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if OWN_PROCESS.get().is_some_and(|own| own != std::process::id()) {
             BY_A_CHILD.set(BY_A_CHILD.get() + 1);
@@ -46,7 +46,7 @@ fn the_child_writes_only_to_the_filesystem_that_was_meant_and_allocates_nothing(
         ("no directory", "gone", device, vec![], true, Finding::Failed(Errno::ENOENT)),
     ] {
         let dir = CString::new(dir.path().join(name).as_os_str().as_bytes()).unwrap();
-        assert_eq!(child::run(&Order { dir, device, mounts, write }).unwrap().finding, expected, "{case}");
+        assert_eq!(child::run(&Request { dir, device, mounts, write }).unwrap().finding, expected, "{case}");
         assert_eq!(BY_A_CHILD.get(), 0, "{case}");
     }
     assert_eq!(dir.path().read_dir().unwrap().count(), 0);

@@ -68,7 +68,7 @@ impl Attempt {
         let before_now = Uptime(Uptime::now().0.saturating_sub(SECOND));
         let since = self.old_members.iter().map(|member| member.started).fold(before_now, Uptime::max);
         let until = self.deadline(&restart.method).to_timestamp();
-        let stop = Stop { member, host: host_name(), since: since.to_timestamp(), until };
+        let stop = Stop { member, host: crate::host::name(), since: since.to_timestamp(), until };
         let is_held = async { Client::local(etcd).await?.record_stop(lease, &stop).await };
         if !is_held.await.map_err(guards::lock_unknown)? {
             let cause = "the etcd lock ended during the checks";
@@ -104,7 +104,9 @@ impl Attempt {
                 self.old.signal(*signal as i32).map_err(|error| format!("cannot send it {signal}: {error}"))
             }
             Method::Command(command) => {
-                hook::run(command, &[("HOSTKEEL_PID", pid.to_string())], hook::AtExit::Leave).await
+                hook::run(command, &[("HOSTKEEL_PID", pid.to_string())], hook::AtExit::Leave)
+                    .await
+                    .map_err(|error| error.to_string())
             }
         };
         (self.triggered, self.failure) = (Uptime::now(), outcome.err());
@@ -151,13 +153,9 @@ fn command_time(method: &Method) -> Duration {
     }
 }
 
-fn host_name() -> String {
-    nix::unistd::gethostname().unwrap_or_default().display().to_string()
-}
-
 /// No keep-alive: it would go through the very member that is down, from an agent that may be killed.
 async fn lock(etcd: &Etcd, process: Process, term: Duration) -> Result<Lease, Obstacle> {
-    let holder = format!("{}, for process {}", host_name(), process.pid);
+    let holder = format!("{}, for process {}", crate::host::name(), process.pid);
     let lease = async { Client::local(etcd).await?.lock(&holder, term).await };
     lease.await.map_err(guards::lock_unknown)?.ok_or_else(|| guards::lock_held("another host"))
 }

@@ -29,6 +29,10 @@ impl Place {
     pub fn new(dir: &Metadata, name: &OsStr) -> Self {
         Self { device: dir.dev(), dir: dir.ino(), name: name.into() }
     }
+
+    pub fn of(path: &Path) -> Option<Self> {
+        Some(Self::new(&path.parent()?.metadata().ok()?, path.file_name()?))
+    }
 }
 
 impl Dir {
@@ -87,25 +91,22 @@ impl Dir {
         compare().unwrap_or(false)
     }
 
-    pub(super) fn replace(&self, name: &OsStr, content: &[u8], access: Access) -> io::Result<()> {
-        // One fixed name, so that being killed halfway never leaves more than one draft.
-        let draft = OsString::from_iter([".".as_ref(), name, ".hostkeel".as_ref()]);
-        let _ = self.unlink(&draft);
+    /// Writes `draft` and renames it to `name`. Once this returns, the file outlasts a crash.
+    pub fn replace(&self, name: &OsStr, draft: &OsStr, content: &[u8], access: Access) -> io::Result<()> {
+        let _ = self.unlink(draft);
         let write = || {
-            let mut file = self.open_child(&draft, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+            let mut file = self.open_child(draft, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
             file.write_all(content)?;
             set_access(&file, access)?;
             file.sync_all()?;
-            let rename = || renameat(&self.0, draft.as_os_str(), &self.0, name);
-            Ok(match rename() {
-                // A container runtime makes an empty directory where it finds no file to mount.
-                Err(Errno::EISDIR) => {
-                    unlinkat(&self.0, name, UnlinkatFlags::RemoveDir).and_then(|()| rename())
-                }
-                other => other,
-            }?)
+            renameat(&self.0, draft, &self.0, name)?;
+            self.0.sync_all()
         };
-        write().inspect_err(|_| drop(self.unlink(&draft)))
+        write().inspect_err(|_| drop(self.unlink(draft)))
+    }
+
+    pub(super) fn remove_empty_dir(&self, name: &OsStr) -> io::Result<()> {
+        Ok(unlinkat(&self.0, name, UnlinkatFlags::RemoveDir)?)
     }
 
     pub fn unlink(&self, name: &OsStr) -> io::Result<()> {

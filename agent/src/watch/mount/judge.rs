@@ -1,4 +1,4 @@
-//! Judges whether a mounted filesystem is fit to be written to.
+//! Judges whether a mounted filesystem can be written to.
 
 use std::time::Duration;
 
@@ -34,9 +34,14 @@ pub struct Seen<'a> {
     pub gone: bool,
     pub errors: u64,
     pub writes: Writes,
+    /// Someone, and not the kernel, made it read-only, and no section says that it must take writes.
+    pub may_be_meant_read_only: bool,
+    /// A section asks for the probe, so its flags alone do not make it ok.
+    pub must_be_probed: bool,
     pub shut_down: bool,
     pub stuck_for: Option<Duration>,
-    pub report: Option<Result<Report, String>>,
+    pub slow: Option<Duration>,
+    pub report: Option<Result<&'a Report, &'a anyhow::Error>>,
 }
 
 impl Seen<'_> {
@@ -61,16 +66,17 @@ pub fn judge(seen: &Seen) -> Option<Verdict> {
             KERNEL_LOG,
         )
     } else if seen.writes == Writes::Refused {
-        let hint = "Read `journalctl -k`, then unmount and run fsck; if it is meant to be, give it `ro` in /etc/fstab";
-        seen.verdict(Reason::ReadOnly, "is read-only", hint)
+        let fstab = format!("{REPAIR}; if it is meant to be read-only, give it `ro` in /etc/fstab");
+        let is_harmless = seen.may_be_meant_read_only && seen.errors == 0;
+        seen.verdict(Reason::ReadOnly, "is read-only", if is_harmless { &fstab } else { REPAIR })
     } else if seen.shut_down {
         seen.verdict(Reason::IoError, "has shut down", REPAIR)
     } else {
-        match seen.report.as_ref()? {
+        match seen.report? {
             Ok(report) => judge_report(seen, report),
             Err(why) => seen.verdict(
                 Reason::CheckFailed,
-                format_args!("was not probed: {why}"),
+                format_args!("was not probed: {why:#}"),
                 "Check the agent's limits",
             ),
         }
@@ -78,51 +84,71 @@ pub fn judge(seen: &Seen) -> Option<Verdict> {
 }
 
 fn judge_report(seen: &Seen, report: &Report) -> Verdict {
-    let state = match report.finding {
+    let not_probed =
+        |what, hint| (what, seen.must_be_probed.then(|| seen.verdict(Reason::CheckFailed, what, hint)));
+    let out_of_reach = || {
+        not_probed(
+            "is mounted, but out of the probe's reach",
+            "Check that the agent's unit does not hide the path",
+        )
+    };
+    let (state, unknown) = match report.finding {
         _ if seen.writes == Writes::Unwanted && !matches!(report.finding, Finding::Failed(_)) => {
-            "is read-only by design"
+            ("is read-only by design", None)
         }
-        Finding::Written => "takes writes",
-        Finding::NotAsked => "is mounted, and is not written to",
-        Finding::Elsewhere => "is mounted, but out of the probe's reach",
-        Finding::ReadOnlyHere => "is mounted, but read-only in the agent's sandbox",
-        Finding::Failed(errno) => match errno {
-            Errno::EROFS => return seen.verdict(Reason::ReadOnly, "refuses writes", REPAIR),
-            Errno::ENOSPC | Errno::EDQUOT => {
-                let room = report.space.map(|space| format!(": {}", describe(space))).unwrap_or_default();
-                return seen.verdict(Reason::Full, format_args!("has no room for a write{room}"), MAKE_ROOM);
-            }
-            Errno::EACCES | Errno::EPERM => "is mounted, but the agent may not probe it",
-            Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP => "is mounted, but out of the probe's reach",
-            Errno::EOPNOTSUPP | Errno::EISDIR => "is mounted, but cannot hold the probe's nameless file",
-            errno @ (Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE) => {
-                let what = format_args!("was not probed: {}", errno.desc());
-                return seen.verdict(Reason::CheckFailed, what, "Check the agent's limits");
-            }
-            errno => {
-                return seen.verdict(
-                    Reason::IoError,
-                    format_args!("fails the probe: {}", errno.desc()),
-                    REPAIR,
-                );
-            }
-        },
+        Finding::Written => ("takes writes", None),
+        Finding::NotAsked => ("is mounted, and is not written to", None),
+        Finding::ReadOnlyHere => ("is mounted, but read-only in the agent's sandbox", None),
+        Finding::Elsewhere | Finding::Failed(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => out_of_reach(),
+        Finding::Failed(Errno::EACCES | Errno::EPERM) => not_probed(
+            "is mounted, but the agent may not probe it",
+            "Run the agent as root and look at `lsattr -d`, or set `probe = false`",
+        ),
+        Finding::Failed(Errno::EOPNOTSUPP | Errno::EISDIR) => {
+            ("is mounted, but cannot hold the probe's nameless file", None)
+        }
+        Finding::Failed(errno) => return judge_failed_write(seen, errno, report.space),
     };
     let space = report.space.filter(|_| seen.writes == Writes::Allowed);
-    match space {
-        Some(space) if is_full(space) => {
+    let room = space.map(|space| match space.free_ratio.min(space.free_inode_ratio.unwrap_or(1.0)) {
+        _ if is_full(space) => {
             seen.verdict(Reason::Full, format_args!("is full: {}", describe(space)), MAKE_ROOM)
         }
-        _ if seen.errors > 0 => {
-            let btrfs = "Run `btrfs scrub`, then clear the count with `btrfs device stats -z`";
-            let hint = if seen.kind == "btrfs" { btrfs } else { REPAIR };
-            seen.verdict(Reason::FsErrors, format_args!("has recorded errors: {}", seen.errors), hint)
-        }
-        Some(space) if space.free_ratio.min(space.free_inode_ratio.unwrap_or(1.0)) < LOW_RATIO => {
+        ..LOW_RATIO => {
             seen.verdict(Reason::LowSpace, format_args!("is nearly full: {}", describe(space)), MAKE_ROOM)
         }
-        Some(space) => seen.verdict(Reason::Ok, format_args!("{state}; {}", describe(space)), ""),
-        None => seen.verdict(Reason::Ok, state, ""),
+        _ => seen.verdict(Reason::Ok, format_args!("{state}; {}", describe(space)), ""),
+    });
+    let errors = (seen.errors > 0).then(|| {
+        let btrfs = "Run `btrfs scrub`, then clear the count with `btrfs device stats -z`";
+        let hint = if seen.kind == "btrfs" { btrfs } else { REPAIR };
+        seen.verdict(Reason::FsErrors, format_args!("has recorded errors: {}", seen.errors), hint)
+    });
+    let slow = seen.slow.map(|latency| {
+        let what = format_args!("is slow: syncing 4 KiB keeps taking about {:.1}s", latency.as_secs_f64());
+        seen.verdict(
+            Reason::SlowDisk,
+            what,
+            "Look for other users of the disk, and at its limits in the cloud",
+        )
+    });
+    Verdict::worst([unknown, room, errors, slow].into_iter().flatten())
+        .unwrap_or_else(|| seen.verdict(Reason::Ok, state, ""))
+}
+
+fn judge_failed_write(seen: &Seen, errno: Errno, space: Option<Space>) -> Verdict {
+    match errno {
+        Errno::EROFS => seen.verdict(Reason::ReadOnly, "refuses writes", REPAIR),
+        Errno::ENOSPC | Errno::EDQUOT => {
+            let room = space.map(|space| format!(": {}", describe(space))).unwrap_or_default();
+            seen.verdict(Reason::Full, format_args!("has no room for a write{room}"), MAKE_ROOM)
+        }
+        Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE => seen.verdict(
+            Reason::CheckFailed,
+            format_args!("was not probed: {}", errno.desc()),
+            "Check the agent's limits",
+        ),
+        _ => seen.verdict(Reason::IoError, format_args!("fails the probe: {}", errno.desc()), REPAIR),
     }
 }
 
@@ -148,7 +174,7 @@ mod tests {
     fn found(seen: &mut Seen, finding: Finding, free_ratio: f64, inodes: f64) {
         let space =
             Space { free_bytes: (free_ratio * 1e9) as u64, free_ratio, free_inode_ratio: Some(inodes) };
-        seen.report = Some(Ok(Report { finding, space: Some(space) }));
+        seen.report = Some(Ok(Box::leak(Box::new(Report { finding, space: Some(space), latency: None }))));
     }
 
     fn failed(seen: &mut Seen, errno: Errno) {
@@ -162,6 +188,9 @@ mod tests {
             gone: false,
             errors: 0,
             writes: Writes::Allowed,
+            may_be_meant_read_only: false,
+            must_be_probed: false,
+            slow: None,
             shut_down: false,
             stuck_for: None,
             report: None,
@@ -194,7 +223,8 @@ mod tests {
     #[test]
     fn what_only_hinders_the_probe_is_no_fault_of_the_disk() {
         assert_eq!(reason(&[|seen| seen.errors = 1]), None);
-        assert_eq!(reason(&[|seen| seen.report = Some(Err(String::new()))]), Some(Reason::CheckFailed));
+        let denied = reason(&[|seen| seen.must_be_probed = true, |seen| failed(seen, Errno::EACCES)]);
+        assert_eq!(denied, Some(Reason::CheckFailed));
         let hindrances: [fn(&mut Seen); 4] = [
             |seen| failed(seen, Errno::EACCES),
             |seen| failed(seen, Errno::EOPNOTSUPP),

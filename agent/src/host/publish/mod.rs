@@ -1,17 +1,20 @@
 //! Keeps files as they should be: whole, with their owner and mode, and proven by reading back.
 //!
-//! Everything here blocks. Outside runtime_dir, call it through [`crate::host::unblock`].
+//! Everything here blocks. Outside runtime_dir, call it through [`super::blocking`].
 
 mod dir;
+mod protected;
 #[cfg(test)]
 mod tests;
-mod turn;
+mod write_lock;
 
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use dir::{Dir, Place};
-use turn::Turn;
+pub use protected::{Protected, is_reserved, places_on_the_way};
+use write_lock::WriteLock;
 
 use crate::config::Access;
 
@@ -36,15 +39,21 @@ pub fn ensure(runtime_dir: &Path, path: &Path, content: &[u8], access: Access) -
             Ok(below) => Dir::make(runtime_dir, below)?,
             Err(_) => Dir::open(parent)?,
         };
-        let _turn = Turn::wait_for(Place::new(&dir.metadata()?, name));
+        let _lock = WriteLock::acquire(Place::new(&dir.metadata()?, name));
         if dir.holds(name, content, access) {
             return Ok(Outcome::AlreadyRight);
         }
-        dir.replace(name, content, access)?;
+        if path.starts_with(runtime_dir) {
+            // A container runtime makes an empty directory where it finds no file to mount.
+            let _ = dir.remove_empty_dir(name);
+        }
+        // One fixed name, so that being killed halfway never leaves more than one draft.
+        let draft = OsString::from_iter([".".as_ref(), name, ".hostkeel".as_ref()]);
+        dir.replace(name, &draft, content, access)?;
         let differs = || io::Error::other("it reads back differently; does something else write to it?");
         dir.holds(name, content, access).then_some(Outcome::Written).ok_or_else(differs)
     };
-    // Whoever deletes a file or its directory may strike again while it is being put back.
+    // Whoever deletes a file or its directory may do so again while it is being put back.
     attempt()
         .or_else(|_| attempt())
         .or_else(|_| attempt())

@@ -7,22 +7,22 @@ use super::Place;
 use crate::host::lock;
 
 // Not `flock`, since any user who can read the directory could then hold up its files.
-static TAKEN: Mutex<Vec<Place>> = Mutex::new(Vec::new());
+static LOCKED: Mutex<Vec<Place>> = Mutex::new(Vec::new());
 static FREED: Condvar = Condvar::new();
 
-pub(super) struct Turn(Place);
+pub(super) struct WriteLock(Place);
 
-impl Turn {
-    pub fn wait_for(place: Place) -> Self {
-        let free = FREED.wait_while(lock(&TAKEN), |taken| taken.contains(&place));
+impl WriteLock {
+    pub fn acquire(place: Place) -> Self {
+        let free = FREED.wait_while(lock(&LOCKED), |locked| locked.contains(&place));
         free.unwrap_or_else(PoisonError::into_inner).push(place.clone());
         Self(place)
     }
 }
 
-impl Drop for Turn {
+impl Drop for WriteLock {
     fn drop(&mut self) {
-        lock(&TAKEN).retain(|place| *place != self.0);
+        lock(&LOCKED).retain(|place| *place != self.0);
         FREED.notify_all();
     }
 }

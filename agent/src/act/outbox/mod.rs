@@ -1,0 +1,192 @@
+//! Delivers changes of condition to one receiver: at least once, in order, and across restarts.
+
+mod queue;
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+pub use queue::Page;
+use queue::{Holds, Queue};
+use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{pause, silence};
+use crate::config::Subject;
+use crate::duration::{MINUTE, SECOND};
+use crate::health::{Board, Condition, Fault, Reason};
+use crate::host::store::Store;
+
+const MAX_RETRY_GAP: Duration = Duration::from_secs(30);
+
+/// By then, every disk of the host that is still there has a condition.
+const HOST_MOUNTS_KNOWN: Duration = Duration::from_secs(30);
+
+/// A long queue is saved only after this many deliveries. A restart may repeat them.
+const SAVE_EVERY: usize = 50;
+
+pub trait Receiver {
+    /// A person reads the pages, and no program acts on them. So a flapping subject is damped, and a pause that is
+    /// only assumed holds nothing back.
+    const IS_PAGER: bool;
+
+    /// The receiver is not told of its own failure, since that could go on for ever.
+    fn is_own_failure(&self, subject: &Subject, reason: Reason) -> bool;
+
+    /// Says whether the receiver took it. `waiting` counts the pages behind it.
+    async fn deliver(&self, page: &Page, waiting: usize) -> bool;
+
+    /// Called each minute while no page waits.
+    async fn remind(&self, _open: Vec<Condition>) {}
+}
+
+struct Outbox<'a, R> {
+    name: &'a str,
+    receiver: &'a R,
+    store: &'a Store,
+    queue: RefCell<Queue>,
+    has_pages: Notify,
+}
+
+/// Never returns. The queue is stored as `name`. If there is none, `open` gives the faults that the receiver knows of.
+pub async fn run(
+    name: &str,
+    receiver: &impl Receiver,
+    board: &Board,
+    store: &Store,
+    open: impl Future<Output = Vec<Condition>>,
+) {
+    let changes = board.listen();
+    let queue = match store.load(name).await {
+        Ok(Some(queue)) => queue,
+        // Every fault that stands is then paged again.
+        Ok(None) | Err(_) => {
+            let mut queue = Queue::default();
+            queue.open.extend(open.await.into_iter().map(|condition| (condition.subject.clone(), condition)));
+            queue
+        }
+    };
+    let outbox = Outbox { name, receiver, store, queue: RefCell::new(queue), has_pages: Notify::new() };
+    tokio::join!(outbox.collect(changes, board), outbox.deliver());
+}
+
+impl<R: Receiver> Outbox<'_, R> {
+    async fn collect(&self, mut changes: UnboundedReceiver<Condition>, board: &Board) {
+        let (started, mut batch) = (Instant::now(), Vec::new());
+        loop {
+            while let Ok(change) = changes.try_recv() {
+                batch.push(change);
+            }
+            let is_early = started.elapsed() < HOST_MOUNTS_KNOWN;
+            batch.extend(self.removed(board, is_early));
+            let holds = self.holds().await;
+            let (is_new, has_held) = {
+                let (mut queue, now) = (self.queue.borrow_mut(), Instant::now());
+                let pageable = batch.drain(..).filter_map(|condition| self.pageable(condition));
+                let is_new = pageable.fold(false, |any, condition| queue.add(condition, &holds, now) | any);
+                (queue.release(&holds, now) | is_new, queue.has_held())
+            };
+            if is_new {
+                self.save().await;
+                self.has_pages.notify_one();
+            }
+            let patience = if has_held {
+                SECOND
+            } else if is_early {
+                HOST_MOUNTS_KNOWN
+            } else {
+                Duration::MAX
+            };
+            batch.extend(timeout(patience, changes.recv()).await.ok().flatten());
+        }
+    }
+
+    /// Recoveries for the subjects that went while the agent was not running.
+    fn removed(&self, board: &Board, is_early: bool) -> Vec<Condition> {
+        let host = Subject::host_mounts();
+        let may_come = |subject: &Subject| {
+            *subject == Subject::agent() || (is_early && board.has(&host) && subject.is_reported_by(&host))
+        };
+        let queue = self.queue.borrow();
+        let gone = queue.open.keys().filter(|subject| !board.has(subject) && !may_come(subject));
+        gone.cloned().map(Condition::no_longer_watched).collect()
+    }
+
+    /// The condition without those faults that are not paged. Gives nothing if it says nothing of the subject.
+    fn pageable(&self, condition: Condition) -> Option<Condition> {
+        let is_undecided = |fault: &Fault| !fault.reason.is_paged() && fault.reason != Reason::Paused;
+        let is_left_out = |fault: &Fault| {
+            !fault.reason.is_paged() || self.receiver.is_own_failure(&condition.subject, fault.reason)
+        };
+        let mut faults = condition.faults().filter(|fault| !is_left_out(fault));
+        match faults.next() {
+            Some(Fault { state, reason, message, hint }) => Some(Condition {
+                state,
+                reason,
+                message,
+                hint,
+                others: faults.collect(),
+                silenced_until: None,
+                ..condition.clone()
+            }),
+            None if condition.faults().any(|fault| is_undecided(&fault)) => None,
+            None => Some(Condition {
+                message: "the fault is over".into(),
+                ..Condition::no_longer_watched(condition.subject.clone())
+            }),
+        }
+    }
+
+    async fn holds(&self) -> Holds {
+        let (is_paused, silenced) = tokio::join!(self.is_paused(), silence::current(self.store));
+        Holds { is_paused, silenced: silenced.into_keys().collect(), damps_flapping: R::IS_PAGER }
+    }
+
+    async fn is_paused(&self) -> bool {
+        matches!(pause::current(self.store).await, Ok(Some(pause)) if !(R::IS_PAGER && pause.is_assumed))
+    }
+
+    async fn deliver(&self) {
+        let mut gap = SECOND;
+        loop {
+            let first = self.queue.borrow().pages.front().cloned();
+            let Some(first) = first else {
+                let open = self.queue.borrow().open.values().cloned().collect();
+                self.receiver.remind(open).await;
+                while timeout(MINUTE, self.has_pages.notified()).await.is_ok()
+                    && self.queue.borrow().pages.is_empty()
+                {}
+                continue;
+            };
+            if self.is_paused().await {
+                sleep(SECOND).await;
+            } else if self.attempt(first).await {
+                gap = SECOND;
+            } else {
+                let overtaker = || self.queue.borrow().overtaker().cloned();
+                while let Some(other) = overtaker()
+                    && self.attempt(other).await
+                {}
+                sleep(gap).await;
+                gap = (2 * gap).min(MAX_RETRY_GAP);
+            }
+        }
+    }
+
+    async fn attempt(&self, page: Page) -> bool {
+        let waiting = self.queue.borrow().pages.len() - 1;
+        let is_delivered = self.receiver.deliver(&page, waiting).await;
+        self.queue.borrow_mut().note_attempt(&page, is_delivered);
+        if is_delivered && (waiting < SAVE_EVERY || waiting.is_multiple_of(SAVE_EVERY)) {
+            self.save().await;
+        }
+        is_delivered
+    }
+
+    async fn save(&self) {
+        let queue = self.queue.borrow().clone();
+        if let Err(error) = self.store.save_soon(self.name, &queue).await {
+            tracing::warn!("pages that wait would be lost in a restart: {error}");
+        }
+    }
+}
