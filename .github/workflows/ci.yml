@@ -37,6 +37,15 @@ jobs:
           name: vm-logs
           path: target/vm/*.log
 
+  advisories:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with:
+          command: check advisories
+
   packages:
     strategy:
       matrix:
