@@ -9,6 +9,7 @@ mod etcd;
 mod files;
 mod init;
 mod keystone;
+mod kubernetes;
 mod mounts;
 mod packages;
 mod programs;

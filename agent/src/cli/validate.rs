@@ -4,9 +4,10 @@ use std::path::Path;
 
 use super::{Exit, Outcome, output};
 use crate::remote::webhook::Webhook;
+use crate::report::node;
 use crate::text::printable;
 use crate::token::endpoint;
-use crate::watch::Config;
+use crate::watch::{Config, kubernetes};
 use crate::{daemon, remote};
 
 pub fn run(path: &Path) -> Outcome {
@@ -15,9 +16,11 @@ pub fn run(path: &Path) -> Outcome {
         daemon::check_medium(&config).err().iter().map(ToString::to_string).collect();
     let mut errors = Vec::new();
     let sections = config.sections.iter().map(|(subject, section)| (subject.to_string(), section.validate()));
+    let report =
+        node::Settings::of(&config).map(|report| ("report".into(), kubernetes::validate(&report.kubeconfig)));
     let heartbeat = config.heartbeat.iter().flat_map(Webhook::of_heartbeat);
     let heartbeat = heartbeat.map(|webhook| ("heartbeat".into(), webhook.validate().map(|()| Vec::new())));
-    for (subject, outcome) in sections.chain(heartbeat) {
+    for (subject, outcome) in sections.chain(heartbeat).chain(report) {
         match outcome {
             Ok(notes) => warnings.extend(notes.iter().map(|note| format!("{subject}: {note}"))),
             Err(remote::Error::Absent(why)) => warnings.push(format!("{subject}: {why}")),

@@ -47,6 +47,7 @@ pub struct Settings {
     pub heartbeat: Option<Heartbeat>,
     #[serde(default)]
     pub metrics: Metrics,
+    pub kubernetes: Option<Kubernetes>,
     /// The config file and its drop-ins, as far as they exist.
     #[serde(skip)]
     pub config_files: Vec<PathBuf>,
@@ -89,6 +90,29 @@ impl TryFrom<SocketAddr> for Loopback {
     fn try_from(address: SocketAddr) -> anyhow::Result<Self> {
         ensure!(address.ip().is_loopback(), "must be a loopback address, since tokens travel unencrypted");
         Ok(Self(address))
+    }
+}
+
+/// How to reach the API server. Only `[object]`, `[attachments]`, `nodes` and `report` use it.
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct Kubernetes {
+    /// A kubeconfig with a client certificate or a token. The controller manager's has every right but those of
+    /// `repair` and `report`.
+    pub kubeconfig: SecretFile,
+    /// The name of this host's Node. The default is the host name, in lower case.
+    node: Option<String>,
+    /// Keeps the condition HostkeelProblem on this Node, and posts an Event for each change. A remediator that
+    /// acts on that condition may replace the VM.
+    #[serde(default)]
+    pub report: bool,
+    /// The kubeconfig for `report`. The kubelet's has the rights. The default is `kubeconfig`.
+    pub report_kubeconfig: Option<SecretFile>,
+}
+
+impl Kubernetes {
+    pub fn node(&self) -> String {
+        let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        self.node.clone().unwrap_or_else(host_name).to_lowercase()
     }
 }
 

@@ -137,7 +137,8 @@ impl Table {
     /// An error at the line of `key`, or at the table's own line if it has no such key.
     pub fn error(&self, key: &str, message: impl Display) -> Error {
         let origin = self.entry(key).map_or(&self.origin, |entry| &entry.origin);
-        origin.error(format_args!("`{}{}`: {message}", self.prefix, key.escape_debug()))
+        let path = format!("{}{}", self.prefix, key.escape_debug());
+        origin.error(format_args!("`{}`: {message}", path.trim_end_matches('.')))
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Runner, leftovers};
 use crate::config::{Heartbeat, Hook, Metrics};
 use crate::health::Troubles;
 use crate::host::publish::Protected;
-use crate::report::{heartbeat, metrics, on_condition};
+use crate::report::{heartbeat, metrics, node, on_condition};
 use crate::token::endpoint;
 use crate::watch::Config;
 
@@ -19,6 +19,7 @@ pub(super) struct Services {
     sections: Sections,
     endpoint: Option<Task<endpoint::Settings>>,
     metrics: Option<Task<Metrics>>,
+    node: Option<Task<node::Settings>>,
     heartbeat: Option<Task<Heartbeat>>,
     on_condition: Option<Task<()>>,
     hook: Rc<RefCell<Option<Hook>>>,
@@ -68,7 +69,20 @@ impl Services {
             start.task("metrics task", settings, export)
         })
         .await;
+        self.converge_node_report(node::Settings::of(config), &start).await;
         leftovers::remove(config, &runner.context.store);
+    }
+
+    async fn converge_node_report(&mut self, wanted: Option<node::Settings>, start: &Starter<'_>) {
+        let old = self.node.as_ref().map(|task| task.settings.clone());
+        let abandoned = old.filter(|old| wanted.as_ref().is_none_or(|wanted| wanted.node != old.node));
+        let report = async |settings, runner: &Runner, troubles: &Troubles| {
+            node::run(settings, &runner.board, troubles.entry("node report")).await
+        };
+        Task::converge(&mut self.node, wanted, |settings| start.task("node task", settings, report)).await;
+        if let Some(settings) = abandoned {
+            tokio::task::spawn_local(node::withdraw(settings));
+        }
     }
 }
 

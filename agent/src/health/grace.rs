@@ -9,11 +9,13 @@ use tokio::time::Instant;
 pub struct Grace<Fault> {
     period: Duration,
     since: BTreeMap<Fault, Instant>,
+    first_look: Option<Instant>,
+    last_look: Option<Instant>,
 }
 
 impl<Fault: Ord> Grace<Fault> {
     pub fn new(period: Duration) -> Self {
-        Self { period, since: BTreeMap::new() }
+        Self { period, since: BTreeMap::new(), first_look: None, last_look: None }
     }
 
     /// Notes the faults that are there now, and forgets all others.
@@ -23,6 +25,24 @@ impl<Fault: Ord> Grace<Fault> {
             (fault, since)
         };
         self.since = faults.into_iter().map(since).collect();
+        self.first_look.get_or_insert(now);
+        self.last_look = Some(now);
+    }
+
+    /// For a look that failed. A fault that has not lasted yet starts again, since it may have had no chance to pass.
+    pub fn interrupt(&mut self) {
+        let (period, last_look) = (self.period, self.last_look);
+        self.since.retain(|_, since| last_look.is_some_and(|last_look| *since + period <= last_look));
+        self.first_look = None;
+    }
+
+    /// Whether a fault of the first look is still within its grace. It may be an old one, so `ok` would be a guess.
+    pub fn is_undecided(&self, now: Instant) -> bool {
+        self.since.values().any(|&since| Some(since) == self.first_look && since + self.period > now)
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.since.keys()
     }
 
     pub fn has_outlasted(&self, fault: &Fault, now: Instant) -> bool {
@@ -39,6 +59,23 @@ impl<Fault: Ord> Grace<Fault> {
 mod tests {
     use super::*;
     use crate::duration::SECOND;
+
+    #[test]
+    fn an_interruption_restarts_only_the_faults_that_had_not_lasted() {
+        let (start, mut grace) = (Instant::now(), Grace::new(5 * SECOND));
+        grace.observe(["old"], start);
+        assert!(grace.is_undecided(start));
+        grace.observe(["old", "new"], start + 5 * SECOND);
+        assert!(!grace.is_undecided(start + 5 * SECOND));
+        grace.interrupt();
+        let later = start + 60 * SECOND;
+        grace.observe(["old", "new"], later);
+        assert!(
+            grace.has_outlasted(&"old", later)
+                && !grace.has_outlasted(&"new", later)
+                && grace.is_undecided(later)
+        );
+    }
 
     #[test]
     fn each_fault_has_its_own_grace_and_a_break_starts_it_again() {

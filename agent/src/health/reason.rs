@@ -210,6 +210,9 @@ reasons! {
     ServeFailed: Warn, "agent", "cannot serve",
         "The identity endpoint or the metrics have no port, no secret, or no place for the textfile.",
         "Fix what the message names. The agent keeps trying.";
+    ReportFailed: Warn, "agent", "cannot report to its Node",
+        "The API server refuses the Node's condition or its Events, or the kubeconfig cannot be used. An outage of the API server does not count.",
+        "Set `report_kubeconfig` to the kubelet's kubeconfig, and `node` to its Node's name.";
     PinnedFile: Warn, "token", "is mounted as a single file",
         "A container mounts the token's file, and not its directory. It will never see a new token.",
         "Mount the token's directory in that pod.";

@@ -6,6 +6,7 @@ pub mod etcd;
 pub mod http;
 #[allow(dead_code)]
 pub mod kubeconfig;
+pub mod kubernetes;
 pub mod objects;
 pub mod openstack;
 pub mod tls;

@@ -3,6 +3,7 @@
 pub mod heartbeat;
 pub mod log;
 pub mod metrics;
+pub mod node;
 pub mod on_condition;
 pub mod systemd;
 

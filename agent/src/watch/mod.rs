@@ -2,6 +2,7 @@
 //!
 //! Each has a part that looks (I/O) and a part that judges (a pure function of what was seen).
 
+pub mod attachments;
 pub mod backup;
 pub mod cert;
 pub mod cloud_routes;
@@ -11,9 +12,12 @@ pub mod consumer;
 mod driver;
 pub mod etcd;
 pub mod file;
+pub mod kubernetes;
 pub mod mount;
 mod notify;
+pub mod object;
 mod planned_restart;
+mod pod_network;
 pub mod reach;
 pub mod route;
 mod sections;
@@ -47,6 +51,8 @@ pub const KINDS: &[KindEntry] = &[
     kind::<etcd::config::Etcd>(),
     kind::<backup::config::Backup>(),
     kind::<consumer::config::Consumer>(),
+    kind::<object::config::Object>(),
+    kind::<attachments::config::Attachments>(),
     kind::<notify::config::Notify>(),
 ];
 

@@ -149,7 +149,9 @@ impl Config {
         }
         if config.watch_host {
             config.sections.insert(Subject::host_mounts(), Arc::new(mount::config::HostMounts::of(&config)));
-            config.sections.insert(Subject::kernel_routes(), Arc::new(route::config::KernelRoutes));
+            config
+                .sections
+                .insert(Subject::kernel_routes(), Arc::new(route::config::KernelRoutes::of(&config)));
         }
         (config.settings.config_files, config.settings.secret_files) = (files, reader.secret_files.take());
         Ok(config)

@@ -3,6 +3,7 @@
 pub mod arm;
 mod azure;
 mod azure_doubt;
+mod azure_nodes;
 mod azure_prune;
 mod large_replies;
 mod neutron;

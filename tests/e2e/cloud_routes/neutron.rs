@@ -5,7 +5,9 @@ use hostkeel_tests::process::shell;
 use hostkeel_tests::sandbox;
 use serde_json::{Value, json};
 
-use super::{FORCE, PODS, neutron_agent, verdicts};
+use super::{APPLY, FORCE, PODS, neutron_agent, verdicts};
+use crate::kubernetes::{add_node, kubectl};
+use crate::services::kubeadm;
 use crate::services::openstack::{Account, KEYSTONE, NEUTRON, admin_token, must};
 
 /// A router on a subnet 10.0.0.0/24, all of one new project.
@@ -75,7 +77,8 @@ fn a_deleted_port_makes_its_route_stale_and_the_prune_takes_only_that() {
         cluster.set_routes(&[&kept[..], &[["100.96.5.0/24", "10.0.0.10"]]].concat());
         let mut agent = agent(&cluster.account, &cluster.router);
         let routes = ["100.96.5.0/24 via 10.0.0.10", "100.96.5.0/24 via 10.0.0.11", "100.96.6.", "172.16."];
-        assert_eq!(verdicts(&agent, routes), ["ok", "ok", "ok", "ignored"]);
+        assert_eq!(verdicts(&agent, routes), ["conflicting", "conflicting", "ok", "ignored"]);
+        assert_eq!(agent.check(PODS).reason, "ConflictingRoutes");
 
         must("DELETE", &format!("{NEUTRON}/v2.0/ports/{doomed}"), &cluster.token, None);
         agent.start();
@@ -123,5 +126,41 @@ fn a_network_that_is_shared_with_one_project_proves_nothing() {
         assert!(found.state == "unknown" && found.message.contains("RBAC"), "{found:?}");
         assert_eq!(agent.cli(&FORCE).code, 3);
         assert_eq!(cluster.routes().len(), 1);
+    });
+}
+
+/// Incident D, with a real API server too.
+#[test]
+fn a_missing_route_and_a_reused_address_are_raised_and_cleared() {
+    sandbox::alone_with_openstack(|| {
+        let (cloud, kubernetes) = (Cluster::create(), kubeadm::Cluster::start(kubeadm::Options::default()));
+        let routes =
+            [["100.96.1.0/24", "10.0.0.11"], ["100.96.2.0/24", "10.0.0.12"], ["100.96.3.0/24", "10.0.0.12"]];
+        for (name, [prefix, address]) in ["a", "b"].into_iter().zip(routes) {
+            cloud.port(&cloud.token, address, &[]);
+            add_node(&kubernetes, name, prefix, address);
+        }
+        cloud.set_routes(&routes[..1]);
+        let mut agent = agent(&cloud.account, &cloud.router);
+        let config = std::fs::read_to_string(agent.path("hostkeel.toml")).unwrap();
+        let kubeconfig = kubernetes.nodes[0].file("controller-manager.conf");
+        agent.configure(&format!(
+            "{config}\nnodes = true\nevery = '2s'\n[kubernetes]\nkubeconfig = {kubeconfig:?}"
+        ));
+        agent.start();
+        assert_eq!(
+            agent.await_reason(PODS, "RouteMissing").message,
+            "no route leads to 100.96.2.0/24 on the Node b"
+        );
+        cloud.set_routes(&routes[..2]);
+        agent.await_reason(PODS, "Ok");
+
+        kubectl(&kubernetes, "delete node b");
+        add_node(&kubernetes, "c", routes[2][0], routes[2][1]);
+        cloud.set_routes(&routes);
+        assert!(agent.await_reason(PODS, "StaleRoute").message.contains("10.0.0.12 is now the Node c"));
+        agent.cli(&APPLY).success();
+        assert_eq!(cloud.routes(), [routes[0], routes[2]]);
+        agent.await_reason(PODS, "Ok");
     });
 }

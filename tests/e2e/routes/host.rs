@@ -138,3 +138,26 @@ fn a_storm_of_events_costs_at_most_ten_reads_a_second() {
         assert!((1..=22 + start.elapsed().as_millis() / 100).contains(&reads), "{reads}");
     });
 }
+
+#[test]
+fn a_dead_worker_raises_only_the_section_that_watches_its_route() {
+    sandbox::isolated(|| {
+        link(0);
+        shell(
+            "ip route add default via 10.0.0.2
+             ip route add 100.96.5.0/24 via 10.0.0.5
+             ip route add 192.0.2.5 via 10.0.0.5
+             ip neigh add 10.0.0.5 dev eth0 nud failed",
+        );
+        let agent = Agent::new("watch_host = true");
+        assert_eq!(agent.check(KERNEL).reason, "DeadGateway");
+        for key in ["within = '100.96.0.0/11'", "to = '100.96.5.1'"] {
+            agent.configure(&format!("watch_host = true\n[route.pods]\n{key}"));
+            assert_eq!(agent.check("route:pods").reason, "DeadGateway");
+            assert_eq!(agent.check(KERNEL).message, "1 route, with no dead next hop");
+        }
+        // The default route stays with the host, even where a section uses its gateway.
+        shell("ip route replace default via 10.0.0.5");
+        assert_eq!(agent.check(KERNEL).reason, "DeadGateway");
+    });
+}

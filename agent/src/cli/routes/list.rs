@@ -46,51 +46,51 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
     let listings =
         join_all(sections.iter().map(|(subject, section)| rows(subject, &***section, &context))).await;
     let (mut all, mut exit) = (Vec::new(), Exit::Healthy);
-    for ((subject, _), listing) in sections.into_iter().zip(listings) {
-        all.extend(listing.unwrap_or_else(|Verdict { message, hint, .. }| {
+    for ((subject, _), (rows, failure)) in sections.into_iter().zip(listings) {
+        all.extend(rows);
+        if let Some(Verdict { message, hint, .. }) = failure {
             exit = Exit::Unknown;
-            vec![Row {
+            all.push(Row {
                 subject,
                 route: "-".into(),
                 verdict: "unknown".into(),
                 evidence: format!("{message}. {hint}"),
-            }]
-        }));
+            });
+        }
     }
     let json = || serde_json::to_string_pretty(&serde_json::json!({"routes": all})).map_err(Failure::failed);
     output::print(&if args.json { json()? + "\n" } else { table(&all) })?;
     Ok(exit)
 }
 
+/// The rows, and why they are not all.
 async fn rows<'a>(
     subject: &'a Subject,
     section: &dyn Section,
     context: &Context,
-) -> Result<Vec<Row<'a>>, Verdict> {
-    let kernel = match section.downcast::<CloudRoutes>() {
-        Some(config) => {
-            let table = Table::new(config.clone(), context);
-            let row = |Judged { route, standing, evidence }| Row {
-                subject,
-                route: route.to_string(),
-                verdict: word(standing).into(),
-                evidence,
-            };
-            return Ok(table
-                .survey()
-                .await
-                .map_err(|error| table.check_failed(&error))?
-                .into_iter()
-                .map(row)
-                .collect());
-        }
-        None => route::list(section.downcast().cloned()).await?,
+) -> (Vec<Row<'a>>, Option<Verdict>) {
+    let row =
+        |route: String, verdict: &str, evidence| Row { subject, route, verdict: verdict.into(), evidence };
+    if let Some(config) = section.downcast::<CloudRoutes>() {
+        let table = Table::new(config.clone(), context);
+        let survey = match table.survey().await {
+            Ok(survey) => survey,
+            Err(error) => return (Vec::new(), Some(table.check_failed(&error))),
+        };
+        let routes = survey.routes.into_iter();
+        let routes = routes
+            .map(|Judged { route, standing, evidence }| row(route.to_string(), word(standing), evidence));
+        let missing = survey
+            .missing
+            .iter()
+            .map(|missing| row(missing.prefix.to_string(), "missing", missing.to_string()));
+        return (routes.chain(missing).collect(), survey.nodes_failure);
+    }
+    let (routes, failure) = route::list(section).await.unwrap_or_else(|failure| (Vec::new(), Some(failure)));
+    let kernel_row = |(route, Verdict { reason, message, .. })| {
+        row(route, &if reason == Reason::Ok { "ok".into() } else { reason.to_string() }, message)
     };
-    let row = |(route, Verdict { reason, message, .. })| {
-        let verdict = if reason == Reason::Ok { "ok".into() } else { reason.to_string() };
-        Row { subject, route, verdict, evidence: message }
-    };
-    Ok(kernel.into_iter().map(row).collect())
+    (routes.into_iter().map(kernel_row).collect(), failure)
 }
 
 fn word(standing: Standing) -> &'static str {

@@ -9,7 +9,7 @@ use crate::text::printable;
 use crate::token::CallError;
 use crate::watch::Config;
 use crate::watch::cloud_routes::config::CloudRoutes;
-use crate::watch::cloud_routes::{Judged, Route, Standing, Table};
+use crate::watch::cloud_routes::{Judged, Route, Standing, Survey, Table};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -30,11 +30,11 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
     let table = Table::new(section.clone(), &Runner::for_command(config).context);
     let first = survey(&table).await?;
     let done = print_unknown(&first)?;
-    if having(Standing::Stale, &first).next().is_none() {
+    if first.having(Standing::Stale).next().is_none() {
         return say("nothing to delete").map(|()| done);
     }
     if !args.apply {
-        for Judged { route, evidence, .. } in having(Standing::Stale, &first) {
+        for Judged { route, evidence, .. } in first.having(Standing::Stale) {
             say(&format!("would delete {route}: {evidence}"))?;
         }
         return match refuse_too_many(&first, 0, args.force) {
@@ -50,19 +50,19 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
 }
 
 /// A deletion can take minutes, and a next hop can come back meanwhile. So each one gets a new look.
-async fn prune(table: &Table, section: &str, first: &[Judged], force: bool) -> Outcome {
+async fn prune(table: &Table, section: &str, first: &Survey, force: bool) -> Outcome {
     let (mut deleted, mut exit) = (Vec::new(), Exit::Healthy);
-    for Judged { route, .. } in having(Standing::Stale, first) {
+    for Judged { route, .. } in first.having(Standing::Stale) {
         let latest = survey(table).await?;
         refuse_too_many(&latest, deleted.len(), force)?;
-        match latest.iter().find(|judged| judged.route == *route) {
+        match latest.routes.iter().find(|judged| judged.route == *route) {
             Some(Judged { standing: Standing::Stale, .. }) => {
                 delete(table, section, route).await?;
                 deleted.push(route);
             }
-            Some(Judged { standing, evidence, .. }) => {
-                say(&format!("keeping {route}: the second look differs: {evidence}"))?;
-                if *standing == Standing::Unknown {
+            Some(Judged { evidence, .. }) => {
+                say(&format!("keeping {route}: a new look differs: {evidence}"))?;
+                if print_unknown(&latest)? != Exit::Healthy {
                     exit = Exit::Unknown;
                 }
             }
@@ -97,13 +97,19 @@ async fn read_back(table: &Table, deleted: &[&Route]) -> Result<(), Failure> {
     }
 }
 
-async fn survey(table: &Table) -> Result<Vec<Judged>, Failure> {
+async fn survey(table: &Table) -> Result<Survey, Failure> {
     table.survey().await.map_err(|error| Failure::unknown(explain(table, &error)))
 }
 
-fn print_unknown(routes: &[Judged]) -> Outcome {
+fn print_unknown(survey: &Survey) -> Outcome {
     let mut exit = Exit::Healthy;
-    for Judged { route, evidence, .. } in having(Standing::Unknown, routes) {
+    if let Some(Verdict { message, hint, .. }) = &survey.nodes_failure {
+        say(&format!(
+            "cannot compare with the Nodes, so only the cloud's evidence counts: {message}. {hint}"
+        ))?;
+        exit = Exit::Unknown;
+    }
+    for Judged { route, evidence, .. } in survey.having(Standing::Unknown) {
         say(&format!("cannot judge {route}: {evidence}"))?;
         exit = Exit::Unknown;
     }
@@ -112,9 +118,9 @@ fn print_unknown(routes: &[Judged]) -> Outcome {
 
 /// So many stale routes are more likely a wrong listing than so many dead nodes.
 /// The routes that this run has `deleted` still count.
-fn refuse_too_many(routes: &[Judged], deleted: usize, force: bool) -> Result<(), Failure> {
-    let stale = deleted + having(Standing::Stale, routes).count();
-    let judged = deleted + routes.iter().filter(|judged| judged.standing.is_judged()).count();
+fn refuse_too_many(survey: &Survey, deleted: usize, force: bool) -> Result<(), Failure> {
+    let stale = deleted + survey.having(Standing::Stale).count();
+    let judged = deleted + survey.routes.iter().filter(|judged| judged.standing.is_judged()).count();
     if stale * 2 <= judged || force {
         return Ok(());
     }
@@ -124,10 +130,6 @@ fn refuse_too_many(routes: &[Judged], deleted: usize, force: bool) -> Result<(),
         "{outcome}: {stale} of the {judged} routes that can be judged look stale, which is more than half; \
          if `hostkeel routes list` is right about them, use --apply --force"
     )))
-}
-
-fn having(standing: Standing, routes: &[Judged]) -> impl Iterator<Item = &Judged> {
-    routes.iter().filter(move |judged| judged.standing == standing)
 }
 
 fn explain(table: &Table, error: &CallError) -> String {

@@ -1,6 +1,7 @@
 //! Mounts, block devices and the write probe.
 
 pub mod block;
+pub mod cloud;
 pub mod feed;
 pub mod fstab;
 pub mod identity;

@@ -27,7 +27,7 @@ const GROUPS: [u32; 11] = [
 const EVENT_LIMIT: usize = 512;
 
 /// More than the socket's buffer holds, and few enough that a storm cannot hold the thread.
-const MOST_DISCARDED: usize = 4096;
+const MAX_DISCARDED: usize = 4096;
 
 pub enum Event {
     /// Routes, rules, links or addresses have changed, or events were lost.
@@ -69,7 +69,7 @@ impl Events {
 
     /// Drops the queued events. Call it just before reading the tables, which then cover them.
     pub fn discard(&self) {
-        for _ in 0..MOST_DISCARDED {
+        for _ in 0..MAX_DISCARDED {
             let read = self.0.socket_ref().recv(&mut &mut [0_u8][..], 0);
             if read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
                 return;

@@ -14,6 +14,7 @@ use crate::config::{BadKey, FilePath, HttpUrl, Period, Prefix, Tls, bad_key, req
 use crate::duration::MINUTE;
 use crate::remote;
 use crate::token::config::Issuer;
+use crate::watch::kubernetes::Cluster;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
 const PUBLIC_ARM: &str = "https://management.azure.com";
@@ -26,6 +27,8 @@ pub struct CloudRoutes {
     /// Nothing outside these prefixes is judged or deleted.
     pub within: Vec<IpNet>,
     pub place: Place,
+    /// Whose Nodes the routes are compared with.
+    pub nodes: Option<Cluster>,
     pub every: Duration,
     pub grace: Duration,
 }
@@ -61,10 +64,13 @@ pub struct Keys {
     ca: Option<FilePath>,
     /// OpenStack: the router's id.
     router: Option<String>,
+    /// Also compares the routes with the Nodes' podCIDRs and addresses. It needs `[kubernetes]`.
+    #[serde(default)]
+    nodes: bool,
     /// The time between checks.
     #[serde_inline_default(Period(5 * MINUTE))]
     every: Period,
-    /// How long a route must be stale before it is reported.
+    /// How long a route must be stale or missing, or the table detached, before it is reported.
     #[serde_inline_default(10 * MINUTE)]
     grace: Duration,
 }
@@ -84,7 +90,8 @@ impl Kind for CloudRoutes {
                 ));
             }
         };
-        let Keys { token, within, every: Period(every), grace, .. } = keys;
+        let Keys { token, within, every: Period(every), grace, nodes, .. } = keys;
+        let nodes = nodes.then(|| Cluster::of(config, "nodes")).transpose()?;
         let issuer = &config.token(&token).map_err(|why| bad_key("token", why))?.issuer;
         match place {
             Place::Azure(_) => require(matches!(issuer, Issuer::Azure(_)), "token", "must be an Azure token"),
@@ -93,7 +100,7 @@ impl Kind for CloudRoutes {
             }
         }?;
         require(!within.is_empty(), "within", "must hold a prefix")?;
-        Ok(Self { token, within: within.iter().map(|prefix| prefix.0).collect(), place, every, grace })
+        Ok(Self { token, within: within.iter().map(|prefix| prefix.0).collect(), place, nodes, every, grace })
     }
 }
 
@@ -103,6 +110,7 @@ impl Section for CloudRoutes {
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
+        self.nodes.iter().try_for_each(|cluster| cluster.validate().map(drop))?;
         match &self.place {
             Place::Azure(table) => remote::tls::validate(&table.arm_url, &table.tls),
             Place::Neutron { .. } => Ok(Vec::new()),

@@ -1,4 +1,4 @@
-//! Which routes are stale, and what that makes of the section.
+//! Which routes are stale, by what the cloud and the Nodes say.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -7,8 +7,7 @@ use ipnet::IpNet;
 
 use super::listing::{Listing, Route};
 use crate::health::{Reason, Verdict};
-
-const MAX_NAMED: usize = 5;
+use crate::watch::pod_network::{Missing, PodNetwork, Unrelated, is_inside};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
@@ -39,18 +38,61 @@ pub struct Judged {
     pub evidence: String,
 }
 
-pub fn routes(within: &[IpNet], listing: Listing) -> Vec<Judged> {
-    let judge = |route: Route| {
-        let (standing, evidence) = of_route(within, &listing, &route);
-        Judged { route, standing, evidence }
-    };
-    let mut routes: Vec<_> = listing.routes.iter().cloned().map(judge).collect();
-    mark_conflicts(&mut routes);
-    routes
+/// All that one look has found, with no grace.
+pub struct Survey {
+    pub routes: Vec<Judged>,
+    pub missing: Vec<Missing>,
+    /// Whether the table holds pod routes, and no subnet uses it.
+    pub is_detached: bool,
+    /// Why the routes were not compared with the Nodes, although the section asks for that.
+    pub nodes_failure: Option<Verdict>,
+}
+
+impl Survey {
+    /// `nodes` must have been listed after `listing`.
+    pub fn new(within: &[IpNet], listing: Listing, nodes: Option<Result<PodNetwork, Verdict>>) -> Self {
+        let judge = |route: Route| {
+            let (standing, evidence) = of_route(within, &listing, &route);
+            Judged { route, standing, evidence }
+        };
+        let routes: Vec<_> = listing.routes.iter().cloned().map(judge).collect();
+        let is_detached =
+            listing.subnets.is_empty() && routes.iter().any(|judged| judged.standing == Standing::Unknown);
+        let mut survey = Self { routes, missing: Vec::new(), is_detached, nodes_failure: None };
+        survey.nodes_failure =
+            nodes.and_then(|nodes| nodes.and_then(|nodes| survey.compare(within, &nodes)).err());
+        mark_shared_prefixes(&mut survey.routes);
+        mark_shared_names(&mut survey.routes);
+        survey
+    }
+
+    /// The Nodes can make a live route stale. They never settle a route that the cloud leaves in doubt.
+    fn compare(&mut self, within: &[IpNet], nodes: &PodNetwork) -> Result<(), Verdict> {
+        let parse = |judged: &Judged| {
+            Some((judged.route.prefix.parse().ok()?, Some(judged.route.next_hop.parse().ok()?)))
+        };
+        let having = |is_wanted: fn(Standing) -> bool| {
+            Vec::from_iter(self.routes.iter().filter(|judged| is_wanted(judged.standing)).filter_map(parse))
+        };
+        let unrelated = |why: Unrelated| Verdict::new(Reason::CheckFailed, why.to_string(), Unrelated::HINT);
+        nodes.check_relevant(within, &having(|standing| standing == Standing::Live)).map_err(unrelated)?;
+        self.missing =
+            nodes.missing(within, &having(|standing| standing != Standing::Foreign), |node| node.is_managed);
+        for judged in self.routes.iter_mut().filter(|judged| judged.standing == Standing::Live) {
+            if let Some(why) = parse(judged).and_then(|(prefix, hop)| nodes.why_stale(prefix, hop?)) {
+                (judged.standing, judged.evidence) = (Standing::Stale, why);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn having(&self, standing: Standing) -> impl Iterator<Item = &Judged> {
+        self.routes.iter().filter(move |judged| judged.standing == standing)
+    }
 }
 
 fn of_route(within: &[IpNet], listing: &Listing, route: &Route) -> (Standing, String) {
-    if !route.prefix.parse().is_ok_and(|prefix: IpNet| within.iter().any(|within| within.contains(&prefix))) {
+    if !route.prefix.parse().is_ok_and(|prefix: IpNet| is_inside(within, &prefix)) {
         return (Standing::Foreign, "outside `within`".into());
     }
     let Ok(hop) = route.next_hop.parse::<IpAddr>() else {
@@ -72,62 +114,40 @@ fn of_route(within: &[IpNet], listing: &Listing, route: &Route) -> (Standing, St
     }
 }
 
-/// Azure's cloud controller names a route `NODE` or `NODE____CIDR`, and gives a node one prefix of
-/// each family.
-fn mark_conflicts(routes: &mut [Judged]) {
-    let mut by_node: BTreeMap<_, Vec<&mut Judged>> = BTreeMap::new();
-    for judged in routes.iter_mut().filter(|judged| judged.standing == Standing::Live) {
-        if let Some(node) = judged.route.name.as_deref().and_then(|name| name.split("____").next()) {
-            by_node.entry((node.to_lowercase(), judged.route.prefix.contains(':'))).or_default().push(judged);
-        }
-    }
-    for ((node, _), routes) in by_node.into_iter().filter(|(_, routes)| routes.len() > 1) {
-        let count = routes.len();
-        for judged in routes {
-            judged.standing = Standing::Conflicting;
-            judged.evidence = format!("one of {count} prefixes named for the node {node}");
-        }
-    }
+/// Neutron takes several next hops for one prefix, and spreads the packets over them.
+fn mark_shared_prefixes(routes: &mut [Judged]) {
+    let prefix = |route: &Route| route.prefix.parse::<IpNet>().ok();
+    mark_conflicts(routes, prefix, |prefix, count| format!("one of {count} live next hops for {prefix}"));
 }
 
-/// `stale` are those of `routes` that have outlasted their grace.
-pub fn verdict(section: &str, routes: &[Judged], stale: &[&Judged]) -> Verdict {
-    let all = |standing| routes.iter().filter(|judged| judged.standing == standing).collect::<Vec<_>>();
-    let (unknown, conflicting) = (all(Standing::Unknown), all(Standing::Conflicting));
-    if !stale.is_empty() {
-        let hint = format!("Run `hostkeel routes prune {section}` to see what would go, then add --apply");
-        Verdict::new(Reason::StaleRoute, name_some(stale), hint)
-    } else if !unknown.is_empty() {
-        let hint = "Use a token that sees every address of the subnet, or check these next hops by hand";
-        Verdict::new(Reason::CheckFailed, name_some(&unknown), hint)
-    } else if !conflicting.is_empty() {
-        let hint = "Compare with the node's spec.podCIDRs, and delete the other route by hand";
-        Verdict::new(Reason::ConflictingRoutes, name_some(&conflicting), hint)
-    } else {
-        let counts = [
-            (Standing::Live, "live"),
-            (Standing::Stale, "with no next hop but within the grace"),
-            (Standing::Unjudged, "not judged"),
-            (Standing::Foreign, "outside `within`"),
-        ];
-        let counts = counts.map(|(standing, words)| (all(standing).len(), words));
-        let parts =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, words)| format!("{count} {words}"));
-        let parts = parts.collect::<Vec<_>>().join(", ");
-        Verdict::ok(if parts.is_empty() { "there are no routes".into() } else { format!("routes: {parts}") })
-    }
-}
-
-pub fn name_some(routes: &[&Judged]) -> String {
-    let name = |Judged { route, standing, evidence }: &&Judged| match standing {
-        Standing::Stale => format!("route {route} blocks {} for a new node: {evidence}", route.prefix),
-        _ => format!("route {route}: {evidence}"),
+/// Azure's cloud controller names a route `NODE` or `NODE____CIDR`, and gives a node one prefix of each family.
+fn mark_shared_names(routes: &mut [Judged]) {
+    let node = |route: &Route| {
+        Some((route.name.as_deref()?.split("____").next()?.to_lowercase(), route.prefix.contains(':')))
     };
-    let mut parts: Vec<_> = routes.iter().take(MAX_NAMED).map(name).collect();
-    if routes.len() > MAX_NAMED {
-        parts.push(format!("and {} more, which `hostkeel routes list` shows", routes.len() - MAX_NAMED));
+    mark_conflicts(routes, node, |(node, _), count| {
+        format!("one of {count} prefixes named for the node {node}")
+    });
+}
+
+/// Marks the live routes that share a `key`.
+fn mark_conflicts<K: Ord>(
+    routes: &mut [Judged],
+    key: impl Fn(&Route) -> Option<K>,
+    evidence: impl Fn(&K, usize) -> String,
+) {
+    let mut groups: BTreeMap<_, Vec<&mut Judged>> = BTreeMap::new();
+    for judged in routes.iter_mut().filter(|judged| judged.standing == Standing::Live) {
+        if let Some(key) = key(&judged.route) {
+            groups.entry(key).or_default().push(judged);
+        }
     }
-    parts.join("; ")
+    for (key, group) in groups.into_iter().filter(|(_, group)| group.len() > 1) {
+        let evidence = evidence(&key, group.len());
+        for judged in group {
+            (judged.standing, judged.evidence) = (Standing::Conflicting, evidence.clone());
+        }
+    }
 }
 
 #[cfg(test)]
@@ -151,7 +171,7 @@ mod tests {
         for address in ["10.0.0.4", "10.0.1.4", "fd00::4"] {
             listing.add_holder(parse_addresses(address).unwrap(), &Holder::new("a NIC"));
         }
-        routes(&["100.96.0.0/11".parse().unwrap(), "fd96::/16".parse().unwrap()], listing)
+        Survey::new(&["100.96.0.0/11".parse().unwrap(), "fd96::/16".parse().unwrap()], listing, None).routes
     }
 
     #[test]
@@ -184,7 +204,5 @@ mod tests {
         ]);
         let standings: Vec<_> = routes.iter().map(|judged| judged.standing).collect();
         assert_eq!(standings, [Conflicting, Conflicting, Live, Live, Stale]);
-        assert_eq!(verdict("pods", &routes, &[]).reason, Reason::ConflictingRoutes);
-        assert_eq!(verdict("pods", &routes, &[&routes[4]]).reason, Reason::StaleRoute);
     }
 }

@@ -1,4 +1,4 @@
-//! `[cloud_routes.NAME]`: routes in the cloud's own table whose next hop is gone.
+//! `[cloud_routes.NAME]`: routes in the cloud's own table that are stale or missing.
 
 mod azure;
 pub mod config;
@@ -6,14 +6,16 @@ mod judge;
 mod listing;
 mod neutron;
 mod table;
+mod verdict;
 
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use judge::{Judged, Standing};
+pub use judge::{Judged, Standing, Survey};
 pub use listing::Route;
 pub use table::Table;
 use tokio::time::{Instant, sleep_until};
+use verdict::Fault;
 
 use super::{Context, Watcher};
 use crate::health::{Gauge, Grace, Reason, Reporter, Verdict};
@@ -24,7 +26,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(30);
 
 pub(super) struct CloudRoutesWatcher {
     table: Table,
-    grace: Grace<Route>,
+    grace: Grace<Fault>,
     /// Whether the condition is a verdict on the routes, as opposed to unknown.
     has_verdict: bool,
     lacks_token: bool,
@@ -46,17 +48,26 @@ impl CloudRoutesWatcher {
         }
     }
 
-    fn judge(&mut self, routes: &[Judged], reporter: &Reporter, now: Instant) -> Verdict {
-        let suspects = routes.iter().filter(|judged| judged.standing == Standing::Stale);
-        self.grace.observe(suspects.clone().map(|judged| judged.route.clone()), now);
-        let (stale, young): (Vec<_>, Vec<_>) =
-            suspects.partition(|judged| self.grace.has_outlasted(&judged.route, now));
-        let is_pending = !self.has_verdict && stale.is_empty() && !young.is_empty();
-        reporter.gauge(Gauge::StaleRoutes, (!is_pending).then_some(stale.len() as f64));
-        if is_pending {
-            return Verdict::pending(format!("within the grace: {}", judge::name_some(&young)));
+    fn judge(&mut self, survey: &Survey, reporter: &Reporter, now: Instant) -> Verdict {
+        let mut faults: Vec<_> = verdict::faults(survey).collect();
+        // A fault that only the Nodes show must not pass for a new one when they are back.
+        if survey.nodes_failure.is_some() {
+            faults.extend(self.grace.faults().filter(|fault| self.grace.has_outlasted(fault, now)).cloned());
         }
-        judge::verdict(reporter.subject().name(), routes, &stale)
+        self.grace.observe(faults, now);
+        let (section, has_lasted) =
+            (reporter.subject().name(), |fault: &Fault| self.grace.has_outlasted(fault, now));
+        let mut verdicts = verdict::of_faults(section, survey, has_lasted);
+        let young = verdict::of_faults(section, survey, |fault| !has_lasted(fault));
+        let pending = young.first().filter(|_| !self.has_verdict && verdicts.is_empty());
+        let stale = verdict::faults(survey)
+            .filter(|fault| matches!(fault, Fault::Stale(_)) && has_lasted(fault))
+            .count();
+        let is_counted = pending.is_none() && (stale > 0 || survey.nodes_failure.is_none());
+        reporter.gauge(Gauge::StaleRoutes, is_counted.then_some(stale as f64));
+        verdicts
+            .extend(pending.map(|first| Verdict::pending(format!("within the grace: {}", first.message))));
+        Verdict::worst(verdicts.into_iter().chain(verdict::of_rest(survey))).expect("the rest is never empty")
     }
 }
 
@@ -69,9 +80,9 @@ impl Watcher for CloudRoutesWatcher {
         let (now, every) = (Instant::now(), self.table.config.every);
         self.lacks_token = matches!(seen, Err(CallError::NoToken(_)));
         let verdict = match seen {
-            Ok(routes) => {
+            Ok(survey) => {
                 self.retry_gap = FIRST_RETRY;
-                let verdict = self.judge(&routes, reporter, now);
+                let verdict = self.judge(&survey, reporter, now);
                 self.next_look = self.grace.next_end(now).map_or(now + every, |end| end.min(now + every));
                 verdict
             }

@@ -1,13 +1,14 @@
 //! A section's route table or router, with the token for it.
 
-use super::judge::{self, Judged};
+use super::judge::Survey;
 use super::listing::Route;
 use super::{azure, neutron};
 use crate::health::Verdict;
 use crate::text::shell_word;
 use crate::token::{CallError, Handle};
-use crate::watch::Context;
 use crate::watch::cloud_routes::config::{CloudRoutes, Place};
+use crate::watch::pod_network::PodNetwork;
+use crate::watch::{Context, kubernetes};
 
 pub struct Table {
     pub(super) config: CloudRoutes,
@@ -20,12 +21,19 @@ impl Table {
     }
 
     /// Every route, judged with no grace.
-    pub async fn survey(&self) -> Result<Vec<Judged>, CallError> {
+    pub async fn survey(&self) -> Result<Survey, CallError> {
         let listing = self.handle.call(async |token| match &self.config.place {
             Place::Azure(table) => azure::look(table, token).await,
             Place::Neutron { router } => neutron::look(router, token).await,
         });
-        Ok(judge::routes(&self.config.within, listing.await?))
+        let listing = listing.await?;
+        let nodes = match &self.config.nodes {
+            Some(cluster) => {
+                Some(PodNetwork::read(cluster).await.map_err(|error| kubernetes::check_failed(&error)))
+            }
+            None => None,
+        };
+        Ok(Survey::new(&self.config.within, listing, nodes))
     }
 
     pub async fn routes(&self) -> Result<Vec<Route>, CallError> {

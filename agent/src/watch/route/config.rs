@@ -1,5 +1,6 @@
 //! `[route.NAME]`
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 use crate::config::{BadKey, Prefix, require};
 use crate::duration::SECOND;
 use crate::remote;
+use crate::watch::kubernetes::Cluster;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// Each address costs two lookups whenever the tables change.
@@ -29,6 +31,8 @@ pub struct Route {
     /// The routes inside these prefixes need next hops that answer.
     pub within: Vec<IpNet>,
     pub within_grace: Duration,
+    /// Whose Nodes the routes inside `within` are compared with.
+    pub nodes: Option<Cluster>,
 }
 
 /// Watches the kernel's routes. It needs `to`, `within` or both.
@@ -46,6 +50,10 @@ pub struct Keys {
     /// Prefixes whose routes need a next hop that answers.
     #[serde(default)]
     within: Vec<Prefix>,
+    /// Also compares the routes inside `within` with the Nodes' podCIDRs and addresses. It needs `[kubernetes]`, and
+    /// a network plugin that routes by podCIDR.
+    #[serde(default)]
+    nodes: bool,
     /// How long a fault must last. The default is `"5s"` for `to`, and `"30s"` for `within`.
     grace: Option<Duration>,
 }
@@ -54,8 +62,9 @@ impl Kind for Route {
     const NAME: &'static str = "route";
     type Keys = Keys;
 
-    fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
-        let Keys { to, via, dev, within, grace } = keys;
+    fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
+        let Keys { to, via, dev, within, nodes, grace } = keys;
+        require(!nodes || !within.is_empty(), "nodes", "needs `within` beside it")?;
         let to: Vec<_> = to.iter().map(IpAddr::to_canonical).collect();
         if to.is_empty() {
             require(!within.is_empty(), "to", "is missing; give `to`, `within` or both")?;
@@ -77,6 +86,7 @@ impl Kind for Route {
             to_grace,
             within: within.iter().map(|prefix| prefix.0).collect(),
             within_grace,
+            nodes: nodes.then(|| Cluster::of(config, "nodes")).transpose()?,
         })
     }
 }
@@ -87,17 +97,31 @@ impl Section for Route {
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
-        Ok(Vec::new())
+        self.nodes.as_ref().map_or(Ok(Vec::new()), Cluster::validate)
     }
 }
 
-/// The host's own routes.
-#[derive(Debug, PartialEq)]
-pub struct KernelRoutes;
+/// The host's own routes. What a section watches is left to that section, so that one fault raises one subject.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KernelRoutes {
+    /// Those of all sections.
+    pub to: BTreeSet<IpAddr>,
+    pub within: Vec<IpNet>,
+}
+
+impl KernelRoutes {
+    pub fn of(config: &Config) -> Self {
+        let sections = || config.all::<Route>().map(|(_, section)| section);
+        Self {
+            to: sections().flat_map(|section| section.to.clone()).collect(),
+            within: sections().flat_map(|section| section.within.clone()).collect(),
+        }
+    }
+}
 
 impl Section for KernelRoutes {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::RouteWatcher::of_host(context))
+        driver.drive(super::RouteWatcher::of_host(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
@@ -127,6 +151,8 @@ mod tests {
             ("", "give `to`, `within` or both"),
             ("to = []", "give `to`, `within` or both"),
             ("within = '10.0.0.0/8'\ndev = 'eth0'", "`route.r.dev`: needs `to`"),
+            ("to = '192.0.2.4'\nnodes = true", "needs `within`"),
+            ("within = '10.0.0.0/8'\nnodes = true", "add a [kubernetes] table"),
             ("to = '0.0.0.0'", "for the default route"),
             ("to = '10.0.0.0/8'", "is not a valid IP address"),
         ] {

@@ -54,12 +54,12 @@ impl Gateways {
         self.watched.iter().any(needs)
     }
 
-    pub fn is_news(&self, neighbour: &Neighbour) -> bool {
+    pub fn has_changed(&self, neighbour: &Neighbour) -> bool {
         self.watched.contains_key(&neighbour.hop)
             && is_silent(neighbour) != self.dead.contains(&neighbour.hop)
     }
 
-    pub async fn sound(&mut self, watched: BTreeMap<Hop, Ask>) -> io::Result<()> {
+    pub async fn probe(&mut self, watched: BTreeMap<Hop, Ask>) -> io::Result<()> {
         self.watched = watched;
         let patience = if self.only_look { VERIFYING_TAKES } else { RESOLVING_TAKES };
         let mut entries = read(self.watched.clone()).await?;

@@ -9,16 +9,7 @@ use crate::host::netlink::route::{Destination, Lookup};
 use crate::host::netlink::{Hop, Link};
 use crate::watch::route::config::Route;
 
-const WORST_FIRST: [Reason; 6] = [
-    Reason::NoRoute,
-    Reason::Blackholed,
-    Reason::WrongRoute,
-    Reason::LinkDown,
-    Reason::DeadGateway,
-    Reason::RouteLost,
-];
-
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 /// What a fault is about. Its grace runs on when only the reason changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -151,18 +142,21 @@ pub fn of_hop(
     Some(Verdict::new(Reason::DeadGateway, format!("{}: the gateway does not answer", what()), hint))
 }
 
-/// The worst fault gives the reason and the hint.
-pub fn verdict(tables: &Tables, mut faults: Vec<Finding>) -> Verdict {
-    faults.sort_by_key(|fault| WORST_FIRST.iter().position(|reason| *reason == fault.verdict.reason));
-    let Some(Finding { verdict: worst, .. }) = faults.first() else {
-        return Verdict::ok(summary(tables));
-    };
-    let mut parts: Vec<_> =
-        faults.iter().take(MOST_NAMED).map(|fault| fault.verdict.message.clone()).collect();
-    if faults.len() > MOST_NAMED {
-        parts.push(format!("and {} more, which `hostkeel routes list` shows", faults.len() - MOST_NAMED));
-    }
-    Verdict::new(worst.reason, parts.join("; "), &worst.hint)
+pub fn verdict(tables: &Tables, faults: Vec<Finding>) -> Verdict {
+    let joined = join_by_reason(faults.into_iter().map(|fault| fault.verdict).collect());
+    joined.unwrap_or_else(|| Verdict::ok(summary(tables)))
+}
+
+/// The faults of one reason share a message, and the first one's hint.
+pub fn join_by_reason(mut faults: Vec<Verdict>) -> Option<Verdict> {
+    faults.sort_by_key(|fault| fault.reason);
+    Verdict::worst(faults.chunk_by(|a, b| a.reason == b.reason).map(|alike| {
+        let mut parts: Vec<_> = alike.iter().take(MAX_NAMED).map(|fault| fault.message.clone()).collect();
+        if alike.len() > MAX_NAMED {
+            parts.push(format!("and {} more, which `hostkeel routes list` shows", alike.len() - MAX_NAMED));
+        }
+        Verdict::new(alike[0].reason, parts.join("; "), &alike[0].hint)
+    }))
 }
 
 fn summary(tables: &Tables) -> String {
@@ -198,6 +192,7 @@ mod tests {
             to_grace: Duration::ZERO,
             within: vec!["100.96.0.0/11".parse().unwrap()],
             within_grace: Duration::ZERO,
+            nodes: None,
         }
     }
 
@@ -230,7 +225,7 @@ mod tests {
     #[test]
     fn routes_are_judged_by_scope_and_the_worst_fault_leads() {
         let (inside, outside, dead) = ("100.96.5.0/24", "10.0.0.0/8", hop(9, 7));
-        let (host, pods) = (Scope::Host, Scope::Section(section(&[], &[])));
+        let (host, pods) = (Scope::Host(Default::default()), Scope::Section(section(&[], &[])));
         for (scope, prefix, hops, expected) in [
             (&pods, inside, vec![(hop(1, 7), true), (dead, true)], Reason::DeadGateway),
             (&pods, inside, vec![(dead, true), (hop(2, 8), false)], Reason::LinkDown),

@@ -1,17 +1,21 @@
 //! Each kernel route with its own verdict, for `hostkeel routes list`.
 
+use std::collections::BTreeMap;
+
 use super::gateways::Gateways;
 use super::look::{Scope, Tables};
+use super::nodes::{self, Fault};
 use super::{check_failed, judge};
 use crate::health::Verdict;
 use crate::host::netlink::route;
 use crate::host::unblock;
+use crate::watch::Section;
 
-/// The routes of a section, or else those of the host. An `Err` says why they cannot be judged.
-pub async fn list(
-    section: Option<crate::watch::route::config::Route>,
-) -> Result<Vec<(String, Verdict)>, Verdict> {
-    let scope = section.map_or(Scope::Host, Scope::Section);
+/// The routes of a `[route.NAME]`, or those of the host. Beside them: why the Nodes were not compared.
+/// An `Err` says why no route can be judged.
+pub async fn list(section: &dyn Section) -> Result<(Vec<(String, Verdict)>, Option<Verdict>), Verdict> {
+    let host = || Scope::Host(section.downcast().cloned().unwrap_or_default());
+    let scope = section.downcast().cloned().map_or_else(host, Scope::Section);
     let own_scope = scope.clone();
     let read = unblock(move || {
         let mut hops = Vec::new();
@@ -20,7 +24,7 @@ pub async fn list(
     });
     let (tables, hops) = read.await.map_err(|error| check_failed(&error))?;
     let mut gateways = Gateways::new(true);
-    gateways.sound(tables.gateways(&scope)).await.map_err(|error| check_failed(&error))?;
+    gateways.probe(tables.gateways(&scope)).await.map_err(|error| check_failed(&error))?;
     let mut rows = Vec::new();
     if let Scope::Section(config) = &scope {
         for (to, lookup) in &tables.lookups {
@@ -28,11 +32,26 @@ pub async fn list(
             rows.push((format!("to {to}"), fault.unwrap_or_else(|| Verdict::ok(lookup.to_string()))));
         }
     }
-    for (destination, (hop, link_is_up)) in hops {
+    let (mut stale, mut nodes_failure) = (BTreeMap::new(), None);
+    if let Scope::Section(config) = &scope
+        && let Some(cluster) = &config.nodes
+    {
+        match nodes::compare(cluster, &config.within).await {
+            Ok((faults, _)) => faults.into_iter().for_each(|(fault, verdict)| match fault {
+                Fault::Stale(prefix, gateway) => drop(stale.insert((prefix, Some(gateway)), verdict)),
+                Fault::Missing(missing) => rows.push((missing.prefix.to_string(), verdict)),
+            }),
+            Err(verdict) => nodes_failure = Some(verdict),
+        }
+    }
+    for (destination, (hop, link_is_up)) in
+        hops.into_iter().filter(|(_, (hop, _))| tables.hops.contains_key(hop))
+    {
         let fault = judge::of_hop(|| hop.to_string(), hop, link_is_up, gateways.dead());
+        let fault = fault.or_else(|| stale.get(&(destination.prefix, hop.gateway)).cloned());
         let verdict =
             fault.unwrap_or_else(|| Verdict::ok("the link is up, and no request has gone unanswered"));
         rows.push((format!("{destination} {hop}"), verdict));
     }
-    Ok(rows)
+    Ok((rows, nodes_failure))
 }

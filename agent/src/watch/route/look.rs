@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
 
+use super::config::{self, KernelRoutes};
 use super::gateways::Ask;
 use crate::host::netlink::route::{self, Destination, Lookup, MAIN_TABLE, Route, RouteType};
 use crate::host::netlink::{Hop, Link};
+use crate::watch::pod_network::is_inside;
 
 #[derive(Clone)]
 pub enum Scope {
-    Host,
-    Section(crate::watch::route::config::Route),
+    Host(KernelRoutes),
+    Section(config::Route),
 }
 
 impl Scope {
@@ -22,8 +24,8 @@ impl Scope {
         let prefix = route.destination.prefix;
         let covered = route.kind == RouteType::Unicast
             && match self {
-                Self::Host => true,
-                Self::Section(config) => config.within.iter().any(|within| within.contains(&prefix)),
+                Self::Host(_) => true,
+                Self::Section(config) => is_inside(&config.within, &prefix),
             };
         let judged =
             move |(hop, _): &(Hop, bool)| covered && (hop.gateway.is_some() || prefix.prefix_len() == 0);
@@ -51,6 +53,8 @@ pub struct Tables {
     /// The host's default routes.
     pub defaults: BTreeSet<Destination>,
     own_addresses: BTreeSet<IpAddr>,
+    /// For the host: the hops that a section watches.
+    watched_elsewhere: BTreeSet<Hop>,
 }
 
 impl Tables {
@@ -67,7 +71,24 @@ impl Tables {
         }
         tables.route_count = Some(0);
         route::dump(|route| tables.add(scope, &route))?;
+        if let Scope::Host(sections) = scope {
+            for &to in &sections.to {
+                if let Lookup::Sent { hop, .. } = route::lookup(to)? {
+                    tables.watched_elsewhere.insert(hop);
+                }
+            }
+            tables.drop_watched_elsewhere();
+        }
         Ok(tables)
+    }
+
+    /// The hop of a default route stays, since all of the host depends on it.
+    fn drop_watched_elsewhere(&mut self) {
+        let leaves = |hop: &Hop, users: &mut Users| {
+            users.widest.prefix.prefix_len() > 0 && self.watched_elsewhere.contains(hop)
+        };
+        let dropped: usize = self.hops.extract_if(.., leaves).map(|(_, users)| users.count).sum();
+        self.route_count = self.route_count.map(|count| count.saturating_sub(dropped));
     }
 
     pub fn add(&mut self, scope: &Scope, route: &Route) {
@@ -78,8 +99,14 @@ impl Tables {
         if scope.hops(route).next().is_none() {
             return;
         }
+        if let Scope::Host(sections) = scope
+            && prefix.prefix_len() > 0
+            && is_inside(&sections.within, &prefix)
+        {
+            return self.watched_elsewhere.extend(scope.hops(route).map(|(hop, _)| hop));
+        }
         *self.route_count.get_or_insert(0) += 1;
-        if matches!(scope, Scope::Host) && prefix.prefix_len() == 0 && destination.table == MAIN_TABLE {
+        if matches!(scope, Scope::Host(_)) && prefix.prefix_len() == 0 && destination.table == MAIN_TABLE {
             self.defaults.insert(destination);
         }
         for (hop, link_is_up) in scope.hops(route) {
@@ -97,7 +124,7 @@ impl Tables {
             Lookup::Sent { hop, .. } => Some((*hop, Ask::IfFailed)),
             _ => None,
         });
-        let ask = if matches!(scope, Scope::Host) { Ask::Never } else { Ask::Always };
+        let ask = if matches!(scope, Scope::Host(_)) { Ask::Never } else { Ask::Always };
         let of_routes = self.hops.iter().filter(|(_, users)| users.link_is_up).map(|(hop, _)| (*hop, ask));
         // Cilium routes through an address of the host itself, which answers no ARP request.
         let is_remote = |gateway| !self.own_addresses.contains(&gateway);

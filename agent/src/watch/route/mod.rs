@@ -5,6 +5,7 @@ mod gateways;
 mod judge;
 mod list;
 mod look;
+mod nodes;
 mod pace;
 
 use std::io;
@@ -15,6 +16,7 @@ use gateways::Gateways;
 use judge::{Earlier, Finding, Target};
 pub use list::list;
 use look::{Scope, Tables};
+use nodes::NodeCheck;
 use pace::Pace;
 use tokio::time::Instant;
 
@@ -22,7 +24,7 @@ use super::{Context, Mode, Watcher};
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Grace, Reason, Reporter, Verdict};
 use crate::host::unblock;
-use crate::watch::route::config::Route;
+use crate::watch::route::config::{KernelRoutes, Route};
 
 /// Outlasts a DHCP renewal.
 const HOST_GRACE: Duration = Duration::from_secs(5);
@@ -37,20 +39,25 @@ pub(super) struct RouteWatcher {
     hop_grace: Grace<Target>,
     /// Bounds how long a run of short faults can keep an old verdict up.
     hold: Grace<()>,
+    /// The last verdict on the tables alone.
+    verdict: Verdict,
+    nodes: Option<NodeCheck>,
 }
 
 impl RouteWatcher {
     pub fn new(config: Route, context: Rc<Context>) -> Self {
-        Self::of(Scope::Section(config), &context)
+        let grace = context.grace(config.within_grace);
+        let nodes = config.nodes.clone().map(|cluster| NodeCheck::new(cluster, config.within.clone(), grace));
+        Self { nodes, ..Self::of(Scope::Section(config), &context) }
     }
 
-    pub fn of_host(context: Rc<Context>) -> Self {
-        Self::of(Scope::Host, &context)
+    pub fn of_host(sections: KernelRoutes, context: Rc<Context>) -> Self {
+        Self::of(Scope::Host(sections), &context)
     }
 
     fn of(scope: Scope, context: &Context) -> Self {
         let (for_addresses, for_hops) = match &scope {
-            Scope::Host => (HOST_GRACE, HOST_GRACE),
+            Scope::Host(_) => (HOST_GRACE, HOST_GRACE),
             Scope::Section(config) => (config.to_grace, config.within_grace),
         };
         Self {
@@ -62,6 +69,8 @@ impl RouteWatcher {
             address_grace: Grace::new(context.grace(for_addresses)),
             hop_grace: Grace::new(context.grace(for_hops)),
             hold: Grace::new(context.grace(for_addresses.max(for_hops))),
+            verdict: Verdict::pending("a fault is within the grace"),
+            nodes: None,
         }
     }
 
@@ -71,7 +80,7 @@ impl RouteWatcher {
             self.tables = unblock(move || Tables::read(&scope)).await?;
             self.pace.end_read(started);
         }
-        self.gateways.sound(self.tables.gateways(&self.scope)).await?;
+        self.gateways.probe(self.tables.gateways(&self.scope)).await?;
         self.earlier.note(&self.tables, self.gateways.dead());
         Ok(judge::faults(&self.scope, &self.tables, self.gateways.dead(), &self.earlier))
     }
@@ -96,8 +105,19 @@ impl Watcher for RouteWatcher {
             Ok(faults) => self.after_grace(faults, Instant::now()),
             Err(error) => Some(check_failed(&error)),
         };
-        if let Some(verdict) = verdict {
-            reporter.post(verdict);
+        let Some(nodes) = &mut self.nodes else {
+            return verdict.into_iter().for_each(|verdict| reporter.post(verdict));
+        };
+        self.verdict = verdict.unwrap_or_else(|| self.verdict.clone());
+        let post = |nodes: &NodeCheck| {
+            let both = [self.verdict.clone()].into_iter().chain(nodes.verdict.clone());
+            Verdict::worst(both).into_iter().for_each(|verdict| reporter.post(verdict));
+        };
+        // First, so that a slow API server does not hold back what the kernel has said.
+        post(nodes);
+        if nodes.next_look <= Instant::now() {
+            nodes.look().await;
+            post(nodes);
         }
     }
 
@@ -106,8 +126,9 @@ impl Watcher for RouteWatcher {
         // No event tells that an idle gateway has died, so those inside `within` are asked in turn.
         let period = if self.gateways.needs_asking() { 5 * SECOND } else { MINUTE };
         let ends = [self.address_grace.next_end(now), self.hop_grace.next_end(now), self.hold.next_end(now)];
-        let deadline = ends.into_iter().flatten().fold(now + period, Instant::min);
-        self.pace.wait(deadline, |neighbour| self.gateways.is_news(neighbour)).await;
+        let node_look = self.nodes.as_ref().map(|nodes| nodes.next_look);
+        let deadline = ends.into_iter().flatten().chain(node_look).fold(now + period, Instant::min);
+        self.pace.wait(deadline, |neighbour| self.gateways.has_changed(neighbour)).await;
     }
 }
 

@@ -70,8 +70,8 @@ impl Pace {
         self.read_again_at = now + if follow_up { 10 * SECOND } else { 5 * MINUTE };
     }
 
-    /// Resolves at `deadline`, after a change to the tables, or on news of a neighbour. Cancel-safe.
-    pub async fn wait(&mut self, deadline: Instant, is_news: impl Fn(&Neighbour) -> bool) {
+    /// Resolves at `deadline`, after a change to the tables, or when a watched neighbour has changed. Cancel-safe.
+    pub async fn wait(&mut self, deadline: Instant, has_changed: impl Fn(&Neighbour) -> bool) {
         let tables_changed = async {
             let Some(events) = &self.events else {
                 return std::future::pending().await;
@@ -79,7 +79,7 @@ impl Pace {
             loop {
                 match events.next().await {
                     Event::Tables => return true,
-                    Event::Neighbour(neighbour) if is_news(&neighbour) => return false,
+                    Event::Neighbour(neighbour) if has_changed(&neighbour) => return false,
                     Event::Neighbour(_) => {}
                 }
             }

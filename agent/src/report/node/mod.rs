@@ -1,0 +1,110 @@
+//! `report = true`: this Node's condition, and an Event for each change.
+
+mod condition;
+mod events;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use events::Events;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::config;
+use crate::duration::SECOND;
+use crate::health::{Board, Reason, Trouble, Verdict};
+use crate::remote::Error;
+use crate::remote::kubernetes::Api;
+
+const HEARTBEAT: Duration = Duration::from_secs(30);
+
+/// Lets one round of calls report several changes.
+const MIN_GAP: Duration = SECOND;
+
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    pub kubeconfig: PathBuf,
+    pub node: String,
+}
+
+impl Settings {
+    pub fn of(settings: &config::Settings) -> Option<Self> {
+        let kubernetes = settings.kubernetes.as_ref().filter(|kubernetes| kubernetes.report)?;
+        let kubeconfig = kubernetes.report_kubeconfig.as_ref().unwrap_or(&kubernetes.kubeconfig);
+        Some(Self { kubeconfig: kubeconfig.0.clone(), node: kubernetes.node() })
+    }
+}
+
+/// Never returns.
+pub async fn run(settings: Settings, board: &Board, trouble: Trouble) {
+    let events = RefCell::new(Events::default());
+    // Changes are noted while a call is under way, too.
+    let note_changes = async {
+        let mut changes = board.listen();
+        while let Some(condition) = changes.recv().await {
+            events.borrow_mut().note(&settings.node, condition);
+        }
+    };
+    tokio::join!(biased; note_changes, keep_sending(&settings, board, &events, trouble));
+}
+
+async fn keep_sending(settings: &Settings, board: &Board, events: &RefCell<Events>, trouble: Trouble) {
+    let (mut changes, mut retry_gap) = (board.subscribe(), Duration::ZERO);
+    loop {
+        changes.mark_unchanged();
+        let heartbeat_at = Instant::now() + HEARTBEAT;
+        let Err(error) = send(settings, board, events).await else {
+            trouble.set(None);
+            retry_gap = Duration::ZERO;
+            let _ = timeout_at(heartbeat_at, changes.changed()).await;
+            sleep(MIN_GAP).await;
+            continue;
+        };
+        let message = format!("cannot report to the Node {}: {error}", settings.node);
+        match hint(&error) {
+            Some(hint) => trouble.set(Some(Verdict::new(Reason::ReportFailed, message, hint))),
+            None if retry_gap.is_zero() => tracing::warn!("{message}; the agent keeps trying"),
+            None => {}
+        }
+        retry_gap = (retry_gap * 2).clamp(2 * SECOND, HEARTBEAT);
+        sleep(retry_gap).await;
+    }
+}
+
+async fn send(settings: &Settings, board: &Board, events: &RefCell<Events>) -> Result<(), Error> {
+    // A kubeconfig that cannot be used must not pass for an outage.
+    let api = Api::new(&settings.kubeconfig).await.map_err(|error| Error::Absent(error.to_string()))?;
+    let updated = condition::update(&api, &settings.node, board).await;
+    // Each of the two can work without the other.
+    updated.and(events::send(&api, &settings.node, events).await)
+}
+
+/// `None` for an outage of the API server, which is no fault of the agent.
+fn hint(error: &Error) -> Option<&'static str> {
+    match error {
+        Error::Status { status: 408 | 429 | 500.., .. } | Error::Failed(_) => None,
+        Error::Status { status: 404, .. } => {
+            Some("Set `node` in [kubernetes] to the name that `kubectl get nodes` shows")
+        }
+        Error::Status { .. } | Error::Absent(_) | Error::Tls { .. } | Error::TooLarge(_) => {
+            Some("Set `report_kubeconfig` to the kubelet's kubeconfig, and `node` to its Node's name")
+        }
+    }
+}
+
+/// Takes the condition off the Node, since nothing will keep it true any more.
+pub async fn withdraw(settings: Settings) {
+    let removed = async { condition::remove(&Api::new(&settings.kubeconfig).await?, &settings.node).await };
+    if let Err(error) = removed.await {
+        tracing::warn!(
+            "cannot remove the condition {} from the Node {}: {error}",
+            condition::TYPE,
+            settings.node
+        );
+    }
+}
+
+/// The API server takes about this much in an Event's message.
+fn shorten(text: &str) -> &str {
+    &text[..text.floor_char_boundary(1000)]
+}
