@@ -8,6 +8,8 @@ spec:
         #cloud-config
         # hostkeel on a kops control-plane VM in Azure. Fill in the words in capitals, and the package's URL.
         # No secret belongs here: tokens come from the VM's managed identity.
+        # Up to kops 1.30, add the example's consumer sections, or backups stop when etcd-manager's token ends.
+        # On kops 1.17 to 1.21, write /etc/kubernetes/pki/kube-apiserver/ for each /srv/kubernetes/kube-apiserver/.
         write_files:
           # packaging/examples/kops-azure.toml explains each section, and has more.
           - path: /etc/hostkeel/conf.d/10-cluster.toml
@@ -44,27 +46,21 @@ spec:
               cert = "/srv/kubernetes/kube-apiserver/etcd-client.crt"
               key = "/srv/kubernetes/kube-apiserver/etcd-client.key"
 
+              [cert.control-plane]
+              paths = [
+                "/srv/kubernetes/kube-apiserver/*.crt",
+                "/var/lib/kube-controller-manager/kubeconfig",
+                "/var/lib/kube-scheduler/kubeconfig",
+                "/var/lib/kubelet/kubeconfig",
+              ]
+
               [reach.apiserver]
-              url = "tcp://127.0.0.1:443"
+              url = "https://127.0.0.1:443/readyz"
+              kubeconfig = "/var/lib/kube-controller-manager/kubeconfig"
 
               [route.pods]
               within = "100.96.0.0/11"
-
-              [consumer.etcd-main]
-              token = "storage"
-              process = ["etcd-manager", "--cluster-name=etcd"]
-              etcd_lock = "main"
-              kops_backup = "main"
-
-              [consumer.etcd-events]
-              token = "storage"
-              process = ["etcd-manager", "--cluster-name=etcd-events"]
-              etcd_lock = "events"
-              kops_backup = "events"
-
-              [consumer.kops-controller]
-              token = "storage"
-              process = ["kops-controller"]
+              max_state = "warn"
 
         runcmd:
           - - sh
@@ -75,8 +71,7 @@ spec:
               dir=$(mktemp -d)
               trap 'rm -rf "$dir"' EXIT
               # The name leaves out any query string.
-              name=${url%%\?*}
-              package=$dir/${name##*/}
+              package=$dir/$(basename "$(echo "$url" | cut -d'?' -f1)")
               curl -fsSL --retry 10 --retry-connrefused --max-time 300 -o "$package" "$url"
               echo "$sha256  $package" | sha256sum --check
               case $package in

@@ -1,6 +1,7 @@
 #cloud-config
 # hostkeel on a kops control-plane VM in OpenStack. Fill in the words in capitals, and the package's URL.
 # No secret belongs here: the agent reads the cloud.config that kops writes.
+# On kops 1.17 to 1.21, write /etc/kubernetes/pki/kube-apiserver/ for each /srv/kubernetes/kube-apiserver/.
 write_files:
   # packaging/examples/kops-openstack.toml explains each section, and has more.
   - path: /etc/hostkeel/conf.d/10-cluster.toml
@@ -37,11 +38,21 @@ write_files:
       cert = "/srv/kubernetes/kube-apiserver/etcd-client.crt"
       key = "/srv/kubernetes/kube-apiserver/etcd-client.key"
 
+      [cert.control-plane]
+      paths = [
+        "/srv/kubernetes/kube-apiserver/*.crt",
+        "/var/lib/kube-controller-manager/kubeconfig",
+        "/var/lib/kube-scheduler/kubeconfig",
+        "/var/lib/kubelet/kubeconfig",
+      ]
+
       [reach.apiserver]
-      url = "tcp://127.0.0.1:443"
+      url = "https://127.0.0.1:443/readyz"
+      kubeconfig = "/var/lib/kube-controller-manager/kubeconfig"
 
       [route.pods]
       within = "100.96.0.0/11"
+      max_state = "warn"
 
 runcmd:
   - - sh
@@ -52,8 +63,7 @@ runcmd:
       dir=$(mktemp -d)
       trap 'rm -rf "$dir"' EXIT
       # The name leaves out any query string.
-      name=${url%%\?*}
-      package=$dir/${name##*/}
+      package=$dir/$(basename "$(echo "$url" | cut -d'?' -f1)")
       curl -fsSL --retry 10 --retry-connrefused --max-time 300 -o "$package" "$url"
       echo "$sha256  $package" | sha256sum --check
       case $package in

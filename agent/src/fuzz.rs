@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::host::disk::mountinfo;
-use crate::init::node::Node;
 use crate::remote::openstack::credentials;
 use crate::token::config as token;
 use crate::watch::Config;
@@ -31,7 +30,9 @@ pub fn parse(scratch: &Path, input: &[u8]) {
         b'n' => {
             saved("etc/kubernetes/azure.json");
             saved("etc/kubernetes/manifests/pod.yaml");
-            Node::survey(&scratch.join("n"));
+            saved("etc/rancher/k3s/config.yaml");
+            saved("var/lib/rancher/k3s/server/db/etcd/config");
+            crate::init::compose(&scratch.join("n"), None);
         }
         b'p' => drop(file::content::Content::parse(bytes.into())),
         b'q' => drop(crate::remote::quote(&text, &["secret"])),

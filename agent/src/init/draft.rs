@@ -1,16 +1,19 @@
-//! A config in the making. Whatever was found, its text stays valid.
+//! A config that is being written. Whatever was found, its text stays valid.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::Path;
 
+use crate::config::Subject;
 use crate::text::printable;
 use crate::watch::Config;
 
-/// One `[KIND.NAME]`, with the comment above it.
+/// One `[KIND.NAME]`, with the comments above it.
 pub struct Section {
     kind: &'static str,
+    /// Empty for a table of which there is only one.
     name: String,
-    about: String,
+    about: Vec<String>,
     lines: Vec<String>,
     /// Why it is left commented out.
     off: Option<String>,
@@ -18,7 +21,7 @@ pub struct Section {
 
 impl Section {
     pub fn new(kind: &'static str, name: &str, about: impl Into<String>) -> Self {
-        Self { kind, name: name.into(), about: about.into(), lines: Vec::new(), off: None }
+        Self { kind, name: name.into(), about: vec![about.into()], lines: Vec::new(), off: None }
     }
 
     /// `line` is our own TOML, with nothing in it that was found.
@@ -31,21 +34,48 @@ impl Section {
         self.line(format_args!("{key} = {}", quoted(value)))
     }
 
+    pub fn optional(self, key: &str, value: Option<impl Display>) -> Self {
+        value.into_iter().fold(self, |section, value| section.text(key, value))
+    }
+
     pub fn path(self, key: &str, path: Option<&Path>) -> Self {
-        match path {
-            Some(path) => self.text(key, path.display()),
-            None => self,
-        }
+        self.optional(key, path.map(Path::display))
+    }
+
+    pub fn list(self, key: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
+        let lines: String = values.into_iter().map(|value| format!("  {},\n", quoted(value))).collect();
+        self.line(format_args!("{key} = [\n{lines}]"))
+    }
+
+    /// For a subject whose fault is often a worker's, and must not fail this node.
+    pub fn warn_only(self) -> Self {
+        self.text("max_state", "warn")
+    }
+
+    /// Says what was assumed, because no file told it.
+    pub fn guess(mut self, what: Option<impl Display>) -> Self {
+        self.about.extend(what.map(|what| format!("A guess: {what}.")));
+        self
     }
 
     pub fn off(self, why: Option<impl Into<String>>) -> Self {
-        Self { off: why.map(Into::into).or(self.off), ..self }
+        Self { off: self.off.or(why.map(Into::into)), ..self }
     }
 
     fn body(&self) -> String {
         let is_bare = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         let name = if is_bare { self.name.clone() } else { quoted(&self.name) };
-        format!("[{}.{name}]\n{}\n", self.kind, self.lines.join("\n"))
+        let dot = if name.is_empty() { "" } else { "." };
+        format!("[{}{dot}{name}]\n{}\n", self.kind, self.lines.join("\n"))
+    }
+
+    fn render(&self) -> String {
+        let about: String = self.about.iter().map(|line| comment(line)).collect();
+        let body = match &self.off {
+            Some(why) => format!("Left out: {}.\n{}", printable(why), self.body()).lines().map(comment).collect(),
+            None => self.body(),
+        };
+        format!("\n{about}{body}")
     }
 }
 
@@ -54,8 +84,17 @@ pub fn quoted(text: impl Display) -> String {
     serde_json::Value::from(text.to_string()).to_string()
 }
 
+fn comment(line: &str) -> String {
+    format!("# {}", printable(line)).trim_end().to_owned() + "\n"
+}
+
+enum Part {
+    Text(String),
+    Section(Section),
+}
+
 pub struct Draft<'a> {
-    text: String,
+    parts: Vec<Part>,
     /// The sections that a later one may refer to.
     accepted: String,
     /// What the draft will be merged with, and must leave as it is.
@@ -65,62 +104,69 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(existing: Option<&'a Config>) -> Self {
-        Self { text: String::new(), accepted: String::new(), existing, missing: Vec::new() }
+        Self { parts: Vec::new(), accepted: String::new(), existing, missing: Vec::new() }
     }
 
     pub fn comment(&mut self, line: &str) {
-        self.text += &format!("# {}\n", printable(line));
+        self.parts.push(Part::Text(comment(line)));
     }
 
-    pub fn paragraph(&mut self, line: &str) {
-        self.text.push('\n');
-        self.comment(line);
+    pub fn paragraph(&mut self, text: &str) {
+        self.parts.push(Part::Text("\n".into()));
+        text.lines().for_each(|line| self.comment(line));
     }
 
+    /// Call it before the first section.
     pub fn startup_grace(&mut self, about: &str) {
         if self.existing.is_none_or(|config| config.startup_grace.is_zero()) {
-            self.text += &format!("\n# {about}\nstartup_grace = \"15m\"\n");
+            self.paragraph(about);
+            self.parts.push(Part::Text("startup_grace = \"15m\"\n".into()));
         }
     }
 
-    pub fn add(&mut self, section: Section) {
-        let body = section.body();
-        let mut off = section.off.or_else(|| self.accept(&body).err());
-        if self.existing.is_some_and(|config| {
-            config.sections.contains_key(&crate::config::Subject::new(section.kind, &section.name))
-        }) {
-            off = Some("the config has this section already".into());
+    pub fn add(&mut self, mut section: Section) {
+        section.off = section.off.take().or_else(|| self.refusal(&section.body()));
+        let subject = Subject::new(section.kind, &section.name);
+        if self.existing.is_some_and(|config| config.sections.contains_key(&subject)) {
+            section.off = Some("the config has this section already".into());
         }
-        self.paragraph(&section.about);
-        let Some(why) = off else {
-            return self.text.push_str(&body);
-        };
-        self.comment(&format!("Left out: {why}."));
-        body.lines().for_each(|line| self.comment(line));
+        self.parts.push(Part::Section(section));
     }
 
     pub fn missing(&mut self, what: impl Into<String>) {
         self.missing.push(what.into());
     }
 
-    pub fn finish(mut self) -> String {
-        if !self.missing.is_empty() {
-            self.text += "\n# Not found:\n";
+    /// `problems` are the files that are there and could not be used.
+    pub fn finish(self, problems: &BTreeSet<String>) -> String {
+        let is_used = |token: &str| self.accepted.contains(&format!("\ntoken = {}\n", quoted(token)));
+        let parts = self.parts.into_iter().map(|part| match part {
+            Part::Text(text) => text,
+            Part::Section(section) => {
+                let is_unused = section.kind == "token" && !is_used(&section.name);
+                section.off(is_unused.then_some("no section here uses it")).render()
+            }
+        });
+        let mut text: String = parts.collect();
+        for (title, items) in [("Could not use:", Vec::from_iter(problems)), ("Not found:", self.missing.iter().collect())] {
+            if !items.is_empty() {
+                text += &format!("\n# {title}\n");
+                text.extend(items.iter().map(|item| comment(&format!("- {item}"))));
+            }
         }
-        for what in std::mem::take(&mut self.missing) {
-            self.comment(&format!("- {what}"));
-        }
-        self.text
+        text
     }
 
-    fn accept(&mut self, body: &str) -> Result<(), String> {
+    /// Accepts `body`, or says why the config would not load with it.
+    fn refusal(&mut self, body: &str) -> Option<String> {
         let longer = [&self.accepted, body].concat();
+        let Err(error) = Config::parse(Path::new("/draft"), &longer) else {
+            self.accepted = longer;
+            return None;
+        };
         // The file and line in the error are those of a text that nobody sees.
-        let without_place =
-            |error: String| error.split_once(": ").map_or(error.clone(), |(_, why)| why.into());
-        Config::parse(Path::new("/draft"), &longer).map_err(|error| without_place(error.to_string()))?;
-        self.accepted = longer;
-        Ok(())
+        let error = error.to_string();
+        Some(error.split_once(": ").map_or(&*error, |(_, why)| why).into())
     }
 }
 
@@ -139,11 +185,11 @@ mod tests {
                 || (0..random.usize(..4)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
             let mut draft = Draft::new(None);
             draft.comment(&found());
-            draft
-                .add(Section::new("token", &found(), found()).line("issuer = 'azure'").text("resource", "r"));
-            draft.add(Section::new("token", "t", "").line("issuer = 'azure'").text("resource", found()));
+            draft.add(Section::new("mount", &found(), found()).text("path", "/a").guess(Some(found())));
+            draft.add(Section::new("file", "f", "").text("source", found()).list("targets", [found()]));
+            draft.add(Section::new("mount", "off", "").text("path", found()).off(Some(found())));
             draft.missing(found());
-            let text = draft.finish();
+            let text = draft.finish(&[found()].into());
             assert!(Config::parse(Path::new("/c"), &text).is_ok_and(|config| !config.allow_disk), "{text}");
         }
     }
@@ -153,6 +199,6 @@ mod tests {
         let mut draft = Draft::new(None);
         draft.add(Section::new("token", "t", "").line("issuer = 'keystone'").off(Some("no password")));
         draft.add(Section::new("backup", "b", "").text("url", "swift://c").text("token", "t"));
-        assert!(draft.finish().contains("no [token.t].\n# [backup.b]\n"));
+        assert!(draft.finish(&[].into()).contains("no [token.t].\n# [backup.b]\n"));
     }
 }

@@ -35,7 +35,7 @@ fn a_restart_within_its_time_holds_the_gate_and_pages_nobody() {
         );
         let agents = [watching(&hosts, 1, ""), watching(&hosts, 0, &keys)];
         agents[1].await_reason("reach:apiserver", "Restarting");
-        for agent in &agents[1..] {
+        for agent in &agents {
             assert_eq!(agent.await_reason("etcd:main", "Restarting").state, "warn");
             assert_eq!(agent.cli(&["status", "etcd"]).code, 0);
             assert_eq!(agent.cli(&["status", "--strict", "etcd"]).code, 1);

@@ -6,7 +6,7 @@ use hostkeel_tests::sandbox;
 #[test]
 fn each_validates_as_it_stands_and_with_all_its_options_and_restarts_nothing() {
     sandbox::isolated(|| {
-        for name in ["kops-azure", "kops-openstack", "kubeadm"] {
+        for name in ["kops-azure", "kops-openstack", "kubeadm", "rke2"] {
             let text =
                 std::fs::read_to_string(repository(&format!("packaging/examples/{name}.toml"))).unwrap();
             assert!(!text.contains("\nsignal") && !text.contains("\nrestart"), "{name}");

@@ -26,6 +26,13 @@ impl Tree {
         self.file(&format!("/etc/kubernetes/manifests/{file}"), text)
     }
 
+    pub fn edited(self, manifest: &str, from: &str, to: &str) -> Self {
+        let path = format!("/etc/kubernetes/manifests/{manifest}");
+        let text = std::fs::read_to_string(self.root() + &path).unwrap();
+        assert!(text.contains(from), "{from}");
+        self.file(&path, text.replace(from, to))
+    }
+
     pub fn root(&self) -> String {
         self.0.path("node").display().to_string()
     }
@@ -86,7 +93,8 @@ impl Tree {
              - --etcd-cafile={dir}/etcd-ca.crt\n- --etcd-certfile={dir}/etcd-client.crt\n- --etcd-keyfile={dir}/etcd-client.key\n\
              - --etcd-servers-overrides=/events#https://127.0.0.1:4002\n- --etcd-servers=https://127.0.0.1:4001\n- --secure-port=443"
         );
-        let controllers = "command: [/go-runner]\nargs: [/usr/local/bin/kube-controller-manager, --cluster-cidr=100.96.0.0/11]";
+        let controllers = "command: [/go-runner]\nargs: [/usr/local/bin/kube-controller-manager, --cluster-cidr=100.96.0.0/11,\n  \
+            --kubeconfig=/var/lib/kube-controller-manager/kubeconfig]";
         tree.pod("kube-apiserver.manifest", &api_server, "").pod(
             "kube-controller-manager.manifest",
             controllers,
@@ -105,7 +113,8 @@ impl Tree {
              - --etcd-certfile={pki}/apiserver-etcd-client.crt\n- --etcd-keyfile={pki}/apiserver-etcd-client.key\n\
              - --etcd-servers=https://127.0.0.1:2379\n- --secure-port=6443\nvolumeMounts: [{{mountPath: /enc, name: enc}}]"
         );
-        let controllers = "command:\n- kube-controller-manager\n- --cluster-cidr=10.244.0.0/16,2001:db8::/56";
+        let controllers = "command:\n- kube-controller-manager\n- --kubeconfig=/etc/kubernetes/controller-manager.conf\n\
+            - --cluster-cidr=10.244.0.0/16,2001:db8::/56";
         Self::plain()
             .pod(
                 "etcd.yaml",

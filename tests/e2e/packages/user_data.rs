@@ -9,7 +9,8 @@ use hostkeel_tests::server::{Response, Server};
 
 use super::{Root, read, strings, yaml};
 
-const CLOUDS: [&str; 2] = ["azure", "openstack"];
+/// Each file of user-data, and the example whose settings it has.
+const FILES: [(&str, &str); 3] = [("azure", "kops-azure"), ("openstack", "kops-openstack"), ("kubeadm", "kubeadm")];
 
 fn settings(config: &str) -> Vec<&str> {
     config.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
@@ -20,7 +21,7 @@ fn the_user_data_passes_the_schema_of_cloud_init() {
     // cloud-init is taken from the VM's image: installed here, it would run at this machine's next boot.
     let image = Output::of(&mut Command::new(repository("tests/vm/image"))).success();
     sandbox::isolated(|| {
-        for cloud in CLOUDS {
+        for (cloud, _) in FILES {
             let mut command = Command::new("/usr/bin/python3");
             command.env("PYTHONPATH", format!("{}/python", image.trim()));
             command.args(["-m", "cloudinit.cmd.main", "schema", "--config-file"]);
@@ -33,11 +34,13 @@ fn the_user_data_passes_the_schema_of_cloud_init() {
 #[test]
 fn the_user_data_writes_the_example_config_with_a_startup_grace() {
     sandbox::isolated(|| {
-        for cloud in CLOUDS {
+        for (cloud, example) in FILES {
             let user_data = yaml(&format!("cloud-init/{cloud}.yaml"));
             let config = user_data["write_files"][0]["content"].as_str().unwrap();
-            assert_eq!(settings(config), settings(&read(&format!("packaging/examples/kops-{cloud}.toml"))));
+            assert_eq!(settings(config), settings(&read(&format!("packaging/examples/{example}.toml"))));
             assert!(config.starts_with("startup_grace = "));
+            // A consumer on a version that renews its tokens would page falsely.
+            assert!(!config.contains("[consumer."));
             Agent::new(config).cli(&["validate"]).success();
         }
     });
@@ -45,7 +48,15 @@ fn the_user_data_writes_the_example_config_with_a_startup_grace() {
 
 #[test]
 fn every_form_installs_as_the_one_that_the_vm_boots() {
-    assert_eq!(yaml("cloud-init/openstack.yaml")["runcmd"], yaml("cloud-init/azure.yaml")["runcmd"]);
+    let booted = &yaml("cloud-init/azure.yaml")["runcmd"];
+    for (cloud, _) in FILES {
+        assert_eq!(&yaml(&format!("cloud-init/{cloud}.yaml"))["runcmd"], booted);
+    }
+    let spec = &yaml("cloud-init/cluster-api.yaml")["spec"]["kubeadmConfigSpec"];
+    let script = spec["files"][0]["content"].as_str().unwrap();
+    assert!(script.contains(strings(&booted[0])[2]) && spec["postKubeadmCommands"][0] == spec["files"][0]["path"]);
+    // clusterctl and cloud-init's templates would rewrite these.
+    assert!(["${", "{{", "{%", "{#"].iter().all(|mark| !script.contains(mark)));
     let part = &yaml("cloud-init/kops-instance-group.yaml")["spec"]["additionalUserData"][0];
     assert_eq!(part["type"], "text/cloud-config");
     assert_eq!(part["content"], read("cloud-init/azure.yaml"));

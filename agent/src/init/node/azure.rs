@@ -16,7 +16,7 @@ impl Azure {
         Ok(Self(fields.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect()))
     }
 
-    fn text(&self, key: &str) -> Option<&str> {
+    pub fn text(&self, key: &str) -> Option<&str> {
         self.0.get(&key.to_lowercase())?.as_str().map(str::trim).filter(|text| !text.is_empty())
     }
 
@@ -28,6 +28,12 @@ impl Azure {
     pub fn uses_service_principal(&self) -> bool {
         self.0.get("usemanagedidentityextension") != Some(&Value::Bool(true))
             && self.text("aadClientId").is_some_and(|id| id != "msi")
+    }
+
+    /// Its endpoints are its own, and the file holds only one of them.
+    pub fn is_azure_stack(&self) -> bool {
+        self.text("resourceManagerEndpoint").is_some()
+            || self.text("cloud").is_some_and(|cloud| cloud.eq_ignore_ascii_case("AzureStackCloud"))
     }
 
     /// A client id, or else a resource id.

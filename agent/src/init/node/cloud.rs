@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::azure::Azure;
 use super::files::Files;
-use super::pod::Pods;
+use super::pods::Pods;
 
 /// The marks that cloud-init goes by.
 const AZURE_ASSET_TAG: &str = "7783-7084-3265-9085-8269-3286-77";
@@ -35,7 +35,7 @@ pub struct OpenStack {
 }
 
 impl Cloud {
-    pub(super) fn find(files: &Files, pods: &Pods) -> Option<Self> {
+    pub fn find(files: &Files, pods: &Pods) -> Option<Self> {
         let named = ["kube-controller-manager", "kube-apiserver"]
             .map(|program| pods.first(program)?.file("cloud-config"));
         let paths =
