@@ -1,25 +1,122 @@
 # Prometheus alert rules. They suit the textfile and the HTTP endpoint alike.
+# Where one job scrapes several clusters, give each target a `cluster` label.
 groups:
   - name: hostkeel
     rules:
+      # Leaves out what is planned or silenced, and what only follows from another subject of the same host.
+      - record: instance:hostkeel_fault
+        expr: |
+          hostkeel_condition{state!="ok", reason!="Restarting"}
+          unless on (cluster, job, instance, subject) hostkeel_silenced
+          unless (
+            hostkeel_condition{subject=~"(etcd|reach):.*", reason=~"CertExpired|CertExpiring"}
+            and on (cluster, job, instance, reason) hostkeel_condition{subject=~"cert:.*"}
+          )
+          unless (
+            hostkeel_condition{subject="reach:apiserver", reason="BadStatus"}
+            and on (cluster, job, instance) hostkeel_condition{subject="etcd:main", reason="Unhealthy"}
+          )
+
+      # A disk, a file and the agent belong to one host. Any other fault is one series, however many hosts see it.
+      - record: cluster:hostkeel_fault
+        expr: |
+          instance:hostkeel_fault{subject=~"(mount|file|agent):.*"}
+          or count by (cluster, job, subject, state, reason) (instance:hostkeel_fault{subject!~"(mount|file|agent):.*"})
+
+      - record: cluster:hostkeel_etcd_without_quorum
+        expr: |
+          2 * max by (cluster, job, subject) (hostkeel_etcd_voters_up) <= max by (cluster, job, subject) (hostkeel_etcd_voters)
+          and on (cluster, job, subject) cluster:hostkeel_fault{state="fail", reason="Unhealthy"}
+
       - alert: HostkeelFailure
-        expr: hostkeel_condition{state="fail"} == 1
+        expr: |
+          cluster:hostkeel_fault{state="fail"}
+          unless on (cluster, job, subject) cluster:hostkeel_etcd_without_quorum
         for: 1m
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.subject }} on {{ $labels.instance }} fails: {{ $labels.reason }}"
-          description: "`hostkeel status {{ $labels.subject }}` on that host gives the cause and the next step."
+          summary: "{{ $labels.subject }}{{ with $labels.instance }} on {{ . }}{{ end }} fails: {{ $labels.reason }}"
+          description: &where-to-look >-
+            `hostkeel status {{ $labels.subject }}` on
+            {{ with $labels.instance }}that host{{ else }}
+            {{- $selector := printf "{cluster=%q, job=%q, subject=%q}" $labels.cluster $labels.job $labels.subject }}
+            {{- range $index, $fault := print "instance:hostkeel_fault" $selector | query | sortByLabel "instance" }}
+            {{- if $index }}, {{ end }}{{ $fault.Labels.instance }}{{ end }}{{ end }}
+            gives the cause and the next step.
+
+      # An alert of its own, so that it pages even if one member had failed before.
+      - alert: HostkeelEtcdQuorumLost
+        expr: cluster:hostkeel_etcd_without_quorum
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.subject }} has lost its quorum"
+          description: *where-to-look
+
+      # `hostkeel init` makes these warnings, since the control-plane nodes themselves are healthy.
+      - alert: HostkeelPodRoute
+        expr: |
+          max by (cluster, job, subject) (
+            cluster:hostkeel_fault{state="warn", reason=~"DeadGateway|LinkDown|StaleRoute|RouteMissing|TableDetached"}
+          )
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.subject }}: the pods of some node cannot be reached"
+          description: *where-to-look
+
+      # Five minutes let a node reboot.
+      - alert: HostkeelEtcdAtRisk
+        expr: cluster:hostkeel_fault{reason=~"MemberDown|RolledBack|NearQuota|SlowDisk"}
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.subject }}{{ with $labels.instance }} on {{ . }}{{ end }} warns: {{ $labels.reason }}"
+          description: *where-to-look
+
+      - alert: HostkeelEtcdFillingUp
+        expr: |
+          count by (cluster, job, subject) (
+            predict_linear(hostkeel_etcd_size_bytes[1h], 4 * 3600) > hostkeel_etcd_quota_bytes
+            and hostkeel_etcd_size_bytes > hostkeel_etcd_quota_bytes / 2
+            unless on (cluster, job, instance, subject) hostkeel_silenced
+          )
+          unless on (cluster, job, subject) cluster:hostkeel_fault{reason=~"NearQuota|Alarm"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.subject }} will reach its quota within four hours"
+          description: "Find what is writing so much: see the API server's `apiserver_storage_objects`."
 
       # Without state and reason, so that a subject which wanders between faults still alerts.
       - alert: HostkeelDegraded
-        expr: max without (state, reason) (hostkeel_condition{state!="ok"}) == 1
+        expr: |
+          max without (state, reason) (cluster:hostkeel_fault)
+          unless on (cluster, job, instance, subject) ALERTS{alertstate="firing", alertname=~"Hostkeel(Failure|EtcdQuorumLost|PodRoute|EtcdAtRisk)"}
         for: 30m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.subject }} on {{ $labels.instance }} has not been ok for 30 minutes"
-          description: "`hostkeel status {{ $labels.subject }}` on that host gives the cause and the next step."
+          summary: "{{ $labels.subject }}{{ with $labels.instance }} on {{ . }}{{ end }} has not been ok for 30 minutes"
+          description: *where-to-look
+
+      # A fault that keeps coming and going may never last long enough for another alert.
+      - alert: HostkeelFlapping
+        expr: |
+          max by (cluster, job, subject) (
+            increase(hostkeel_condition_changes_total[1h]) > 12
+            unless on (cluster, job, instance, subject) hostkeel_silenced
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.subject }} has changed more than 12 times in an hour"
+          description: "`journalctl SUBJECT={{ $labels.subject }}` shows its changes."
 
       # A textfile outlives the agent, so its heartbeat grows old. An endpoint goes with the agent,
       # so its heartbeat vanishes. A host that has left service discovery has no `up`, and is let go.

@@ -4,6 +4,7 @@ mod backups;
 mod certs;
 mod cloud_routes;
 mod consumers;
+mod control_plane;
 mod daemon;
 mod etcd;
 mod files;

@@ -1,16 +1,20 @@
 //! The alert rules, and the examples for Kubernetes.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use hostkeel_tests::agent::{Agent, repository};
+use hostkeel_tests::certs::Certificate;
 use hostkeel_tests::imds::{self, Imds};
-use hostkeel_tests::process::Output;
+use hostkeel_tests::process::{Background, Output};
 use hostkeel_tests::{sandbox, wait};
 use serde_json::Value;
 
 use super::{read, strings, yaml};
+use crate::services::etcd::{Etcd, URL};
+use crate::services::prometheus::Prometheus;
 
 #[test]
 fn the_alert_rules_fire_when_they_should() {
@@ -19,19 +23,42 @@ fn the_alert_rules_fire_when_they_should() {
 }
 
 #[test]
-fn the_alert_rules_use_metrics_that_the_agent_writes() {
+fn real_prometheus_has_data_for_each_query_of_the_dashboard_and_each_metric_of_the_rules() {
     sandbox::isolated(|| {
-        let agent = Agent::running("[metrics]\ntextfile = 'hostkeel.prom'");
-        let rules = read("packaging/monitoring/alerts.yml");
-        let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
-        let names: Vec<_> = words.filter(|word| word.starts_with("hostkeel_")).collect();
-        assert!(!names.is_empty());
-        for name in names {
-            wait::until(name, || {
-                let metrics = fs::read_to_string(agent.path("hostkeel.prom")).unwrap_or_default();
-                metrics.lines().any(|line| line.split([' ', '{']).next() == Some(name))
+        let (etcd, imds) = (Etcd::start(&[]), Imds::fresh(3600));
+        let mut agent = Agent::new(&format!(
+            "[metrics]\nlisten = '127.0.0.1:9169'\n[etcd.main]\nurl = '{URL}'\nevery = '200ms'\n\
+             [cert.main]\npaths = ['a.crt']\n[mount.data]\npath = '/dev/shm'\ndedicated = false\n\
+             [reach.closed]\nurl = 'tcp://127.0.0.1:1'\n[consumer.shell]\ntoken = 'storage'\nprocess = ['sleep', '601']\n\
+             [backup.main]\nurl = 'file://{}/'\n{}",
+            repository("packaging/monitoring").display(),
+            imds.section("storage")
+        ));
+        agent.write("a.crt", Certificate::authority("a", 99).pem);
+        agent.start();
+        agent.token("storage");
+        let _consumer = Background::spawn(Command::new("sleep").arg("601"));
+        let prometheus = Prometheus::start(&["127.0.0.1:9169".into()]);
+        let has_data = |query: &str| {
+            wait::until(query, || {
+                etcd.ctl(&["put", "key", "value"]);
+                !prometheus.query(query).is_empty()
             });
+        };
+        has_data("hostkeel_condition{subject='cert:main', state='ok'}");
+        agent.write("a.crt", Certificate::authority("a", 9).pem);
+        agent.cli(&["silence", "reach:closed", "1h"]).success();
+
+        let text = read("packaging/monitoring/grafana-dashboard.json");
+        let dashboard: Value = serde_json::from_str(&text).unwrap();
+        for panel in dashboard["panels"].as_array().unwrap() {
+            for target in panel["targets"].as_array().unwrap() {
+                has_data(&target["expr"].as_str().unwrap().replace("$cluster", ".*").replace("$instance", "127.+"));
+            }
         }
+        let text = text + &read("packaging/monitoring/alerts.yml");
+        let words = text.split(|c: char| !c.is_ascii_lowercase() && !"_:".contains(c));
+        BTreeSet::from_iter(words.filter(|word| word.starts_with("hostkeel_"))).into_iter().for_each(has_data);
     });
 }
 
@@ -52,9 +79,17 @@ fn the_plugin_rule_exits_as_node_problem_detector_expects() {
         agent.start();
         wait::until("the rule reports a problem", || agent.cli(&arguments).code == 1);
         let limit = config["pluginConfig"]["max_output_length"].as_u64().unwrap() as usize;
-        let message: String = agent.cli(&arguments).stdout.chars().take(limit).collect();
-        assert!(message.contains("token:storage") && message.contains("Identity not found"), "{message}");
+        assert!(agent.cli(&arguments).stdout.starts_with("token:storage Rejected"));
 
+        // Without this setting, the detector keeps the first fault's text.
+        assert_eq!(config["pluginConfig"]["enable_message_change_based_condition_update"], true);
+        agent.reload(&(imds.section("storage") + "\n[reach.closed]\nurl = 'tcp://127.0.0.1:1'"));
+        agent.await_reason("reach:closed", "Refused");
+        let line = agent.cli(&arguments).stdout;
+        assert!(line.contains("token:storage Rejected") && line.contains("reach:closed Refused"), "{line}");
+        assert!(line.lines().count() == 1 && line.len() < limit, "{line}");
+
+        agent.reload(&imds.section("storage"));
         imds.set_fault(None);
         wait::until("the rule clears", || agent.cli(&arguments).code == 0);
     });

@@ -4,3 +4,4 @@ pub mod azurite;
 pub mod etcd;
 pub mod kubeadm;
 pub mod openstack;
+pub mod prometheus;
