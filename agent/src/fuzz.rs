@@ -7,6 +7,7 @@ use crate::host::disk::mountinfo;
 use crate::remote::openstack::credentials;
 use crate::token::config as token;
 use crate::watch::Config;
+use crate::watch::backup::snapshot;
 use crate::watch::{etcd, file};
 
 /// Feeds all but the first byte to the parser that the first byte names. Only a panic, a hang or
@@ -36,6 +37,8 @@ pub fn parse(scratch: &Path, input: &[u8]) {
         }
         b'p' => drop(file::content::Content::parse(bytes.into())),
         b'q' => drop(crate::remote::quote(&text, &["secret"])),
+        b's' => drop(snapshot::read(&mut &*bytes, None, &mut |_| Ok(()))),
+        b't' => snapshot::sample::read_changed(bytes),
         b'u' => drop(etcd::cluster::uid(bytes)),
         _ => {}
     }

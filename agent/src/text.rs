@@ -29,3 +29,16 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
         textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::wrap(text, options).into_iter().map(String::from).collect()
 }
+
+/// A size such as `4.2 MiB`.
+pub fn bytes(count: u64) -> String {
+    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+    match units.into_iter().find(|(shift, _)| count >> shift > 0) {
+        Some((shift, unit)) => {
+            let tenths = (u128::from(count) * 10 + (1 << (shift - 1))) >> shift;
+            format!("{}.{} {unit}", tenths / 10, tenths % 10).replace(".0 ", " ")
+        }
+        None if count == 1 => "1 byte".into(),
+        None => format!("{count} bytes"),
+    }
+}

@@ -40,6 +40,8 @@ pub enum Response {
         headers: Vec<(String, String)>,
         body: String,
     },
+    /// These bytes, head and all, and then the connection closes.
+    Raw(Vec<u8>),
     /// Says nothing until the client leaves.
     Hang,
     /// A 200 whose body comes a byte at a time, for ever.
@@ -80,6 +82,7 @@ impl Response {
                     .write_all((head + if with_body { &body } else { "" }).as_bytes())
                     .and_then(|()| stream.flush());
             }
+            Self::Raw(bytes) => return stream.write_all(&bytes).and_then(|()| stream.flush()),
             Self::Hang => return stream.read(&mut [0]).map(drop),
             Self::Close => return Ok(()),
             Self::Drip => (1, 200),

@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod accept;
+mod backup;
 mod check;
 mod exit;
 mod explain;
@@ -70,6 +71,8 @@ enum Command {
     Refresh(refresh::Args),
     /// List routes, or delete stale cloud routes
     Routes(routes::Args),
+    /// Verify a backup
+    Backup(backup::Args),
     /// Take the cluster that is in etcd now as the right one
     Accept(accept::Args),
     /// Hold back one subject's pages
@@ -144,6 +147,7 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
         Command::Exec(args) => token::exec(args, &Agent::find(path)?).await,
         Command::Refresh(args) => refresh::run(args, &Agent::find(path)?).await,
         Command::Routes(args) => Box::pin(routes::run(args, &Config::load(path)?)).await,
+        Command::Backup(args) => Box::pin(backup::run(args, path)).await,
         Command::Accept(args) => Box::pin(accept::run(args, &Config::load(path)?)).await,
         Command::Silence(args) => pause::silence(args, &Agent::find(path)?).await,
         Command::Pause(args) => pause::pause(args, &Agent::find(path)?).await,

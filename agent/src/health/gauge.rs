@@ -15,6 +15,7 @@ macro_rules! gauges {
 gauges! {
     TokenExpiry: "token_expiry_timestamp_seconds", "When the published token expires";
     NewestBackup: "backup_timestamp_seconds", "When the newest backup was written";
+    VerifiedBackup: "backup_verified_timestamp_seconds", "When a backup was last verified and found good";
     CertificateExpiry: "certificate_expiry_timestamp_seconds", "When the certificate expires";
     ConsumerTokenExpiry: "consumer_token_expiry_timestamp_seconds", "When the token that the program holds expires";
     FreeSpaceRatio: "mount_free_ratio", "The share of the filesystem that is free";

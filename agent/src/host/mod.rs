@@ -12,6 +12,7 @@ pub mod rate_limiter;
 pub mod settle;
 pub mod static_pod;
 pub mod store;
+pub mod writers;
 
 use std::os::fd::OwnedFd;
 use std::sync::{Mutex, MutexGuard, PoisonError};

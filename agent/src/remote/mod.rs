@@ -9,6 +9,7 @@ pub mod kubeconfig;
 pub mod kubernetes;
 pub mod objects;
 pub mod openstack;
+pub mod s3;
 pub mod tls;
 pub mod webhook;
 

@@ -79,7 +79,7 @@ fn a_listing_that_is_not_whole_proves_nothing() {
             (Response::new(200, "<EnumerationResults><Blobs>"), "whole listing"),
             (Response::new(302, "").with_header("Location", "/elsewhere"), "redirect"),
             (page([], Some(1)), "same page"),
-            (Response::Flood, "limit of 8 MiB"),
+            (Response::Flood, "limit of 4 MiB"),
             (Response::Close, "cannot reach"),
         ] {
             let store = Server::start(move |request| match marker(request) {

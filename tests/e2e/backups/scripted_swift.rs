@@ -58,7 +58,7 @@ fn a_swift_that_misbehaves_is_given_up_on() {
             (Response::new(500, "the-token is bad"), "500: [secret] is bad"),
             (Response::new(200, "<html>"), "other than JSON"),
             (page("a", Timestamp::now()), "same page"),
-            (Response::Flood, "limit of 8 MiB"),
+            (Response::Flood, "limit of 4 MiB"),
             (Response::Drip, "within 10s"),
         ] {
             let swift = Server::start(move |_| answer.clone());

@@ -1,12 +1,16 @@
 //! A real store with an empty container `backups`, and an agent whose token `store` can write to it.
 
+use std::path::Path;
+use std::process::Command;
+
 use hostkeel_tests::agent::{Agent, Condition};
 use hostkeel_tests::imds::Imds;
+use hostkeel_tests::process::Output;
 use hostkeel_tests::wait;
 use serde_json::json;
 
 use crate::services::azurite::Azurite;
-use crate::services::openstack::{self, Account};
+use crate::services::openstack::{self, Account, KEYSTONE};
 
 /// From `check`. On a busy machine a listing may time out, or outlive a short token, and is made again.
 #[track_caller]
@@ -67,7 +71,28 @@ impl Swift {
         agent.write("clouds.yaml", self.account.clouds_yaml(keystone));
         agent
     }
+
+    /// `name` may end in a query.
+    #[track_caller]
+    pub fn put_file(&self, name: &str, file: &Path, headers: &[&str]) {
+        let mut curl = Command::new("curl");
+        curl.args(["-sSf", "-H", &format!("X-Auth-Token: {}", self.account.token()), "-T"]).arg(file);
+        curl.args(headers.iter().flat_map(|header| ["-H", header]));
+        Output::of(curl.arg(format!("{}/{name}", self.container))).success();
+    }
+
+    /// An AWS credentials file, with which S3 shows the container as a bucket.
+    pub fn s3_credentials(&self) -> String {
+        let Account { user_id, project_id, .. } = &self.account;
+        let url = format!("{KEYSTONE}/users/{user_id}/credentials/OS-EC2");
+        let reply = openstack::must("POST", &url, &self.account.token(), Some(json!({"tenant_id": project_id})));
+        let [id, secret] = ["access", "secret"].map(|key| reply["credential"][key].as_str().unwrap());
+        format!("[default]\naws_access_key_id = {id}\naws_secret_access_key = {secret}\n")
+    }
 }
+
+/// Swift's own S3 interface.
+pub const S3_ENDPOINT: &str = "http://127.0.0.1:18080";
 
 impl Store for Swift {
     fn upload(&self, name: &str, token: &str) -> u16 {

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use hostkeel_tests::certs::Certificate;
@@ -55,6 +55,12 @@ impl Azurite {
     /// Writes the blob `CONTAINER/NAME`, and gives the status.
     pub fn put(&self, path: &str, token: &str, content: &str) -> u16 {
         self.call(path, token, &["-XPUT", "-H", "x-ms-blob-type: BlockBlob", "--data-raw", content]).0
+    }
+
+    #[track_caller]
+    pub fn put_file(&self, path: &str, file: &Path) {
+        let arguments = ["-H", "x-ms-blob-type: BlockBlob", "-T", file.to_str().unwrap()];
+        assert_eq!(self.call(path, &Self::token(), &arguments).0, 201);
     }
 
     /// The content of a blob that must be there.

@@ -5,6 +5,7 @@ mod grpc;
 mod lock;
 mod members;
 mod metrics;
+pub mod protobuf;
 mod wire;
 
 use std::net::SocketAddr;

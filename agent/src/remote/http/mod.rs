@@ -89,11 +89,6 @@ impl Client {
         self.inner.request(method, url)
     }
 
-    /// [`Self::fetch`] with the largest limit.
-    pub async fn send(&self, request: RequestBuilder) -> Result<Reply, Error> {
-        self.fetch(request, Limit::mib(8)).await
-    }
-
     /// Reads the whole reply. Any status is `Ok`: the caller knows how its service words a refusal.
     pub async fn fetch(&self, request: RequestBuilder, limit: Limit) -> Result<Reply, Error> {
         let mut download = self.open(request).await?;
@@ -124,7 +119,6 @@ impl Client {
 
 impl Download {
     /// The next piece, which must come within [`TIMEOUT`]. The caller limits the total size and time.
-    #[allow(dead_code, reason = "the reader of snapshots is its first caller")]
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
         self.peer.until(Instant::now() + TIMEOUT, self.response.chunk()).await
     }

@@ -2,15 +2,19 @@
 
 use std::fs::{self, DirEntry, ReadDir};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use nix::libc;
 
 use super::{Object, PAGE_SIZE};
 use crate::host::unblock;
 use crate::input;
 use crate::remote::Error;
 
-/// Each level holds a descriptor open.
-const DEEPEST: usize = 32;
+/// Each level holds a descriptor open. Deeper folders are passed over.
+const MAX_DEPTH: usize = 32;
 
 pub async fn visit(root: &Path, folder: &str, mut visitor: impl FnMut(&Object)) -> Result<(), Error> {
     let (root, folder) = (root.to_owned(), folder.to_owned());
@@ -59,28 +63,27 @@ impl Walk {
     fn enter(&mut self, entry: &DirEntry) -> io::Result<Option<Object>> {
         let path = entry.path();
         if entry.file_type()?.is_dir() {
-            if self.open.len() >= DEEPEST {
-                return Err(io::Error::other(format!("lies deeper than the limit of {DEEPEST} directories")));
-            }
             // Only root may read what fsck has found, and none of it is a backup.
-            if entry.file_name() != "lost+found" {
+            if entry.file_name() != "lost+found" && self.open.len() < MAX_DEPTH {
                 self.open.push(fs::read_dir(path)?);
             }
             return Ok(None);
         }
         let metadata = fs::metadata(&path)?;
-        let modified = metadata.modified()?.try_into().ok().filter(|_| metadata.is_file());
         let name = path.strip_prefix(&self.root).unwrap_or(&path).to_string_lossy().into_owned();
-        Ok(modified.map(|modified| Object { name, size: metadata.len(), modified }))
+        let object = Object::new(name, metadata.len(), metadata.modified()?.try_into().ok());
+        // A copying tool can set the time of modification, but not this one.
+        let version = Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32).unwrap_or(object.version);
+        Ok(metadata.is_file().then_some(Object { version, ..object }))
     }
 }
 
-/// Old backups are deleted while we look, and a link may lead nowhere or to itself.
+/// Old backups are deleted while we look, a link may lead nowhere or to itself, and a path may be too long.
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error)
             if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-                || error.raw_os_error() == Some(nix::libc::ELOOP) =>
+                || matches!(error.raw_os_error(), Some(libc::ELOOP | libc::ENAMETOOLONG)) =>
         {
             Ok(None)
         }
@@ -125,11 +128,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn an_absent_folder_is_empty_and_an_absent_or_bottomless_store_is_an_error() {
+    async fn an_absent_folder_is_empty_and_a_very_deep_one_is_passed_over() {
         let dir = tempfile::tempdir().unwrap();
         assert!(names(dir.path(), "control/").await.unwrap().is_empty());
         assert!(matches!(names(&dir.path().join("gone"), "control/").await, Err(Error::Absent(_))));
-        fs::create_dir_all(dir.path().join("d/".repeat(DEEPEST))).unwrap();
-        assert!(names(dir.path(), "").await.unwrap_err().to_string().contains("limit of 32"));
+        let deep = dir.path().join("d/".repeat(MAX_DEPTH));
+        fs::create_dir_all(&deep).unwrap();
+        for folder in [&deep, dir.path()] {
+            fs::write(folder.join("f"), "x").unwrap();
+        }
+        assert_eq!(names(dir.path(), "").await.unwrap(), ["f"]);
     }
 }

@@ -1,24 +1,31 @@
-//! Lists a store of objects, wherever it is, a page at a time.
+//! Lists and reads a store of objects, wherever it is.
 
 mod directory;
+mod location;
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use secrecy::SecretString;
 
-use super::Error;
+pub use self::location::Location;
 use super::azure::blob;
+use super::http::{Download, Limit};
 use super::openstack::{Cloud, swift};
+use super::{Error, s3};
 use crate::duration::human;
-use crate::watch::backup::config::Location;
 
-/// Keeps a page of Azure's XML under a megabyte.
+/// Keeps a page of Azure's XML under a megabyte, unless the names are very long.
 pub const PAGE_SIZE: usize = 1000;
+pub const PAGE_LIMIT: Limit = Limit::mib(4);
 
 /// These two end a listing that never would.
-const MOST_PAGES: usize = 10_000;
-const LONGEST: Duration = Duration::from_secs(120);
+const MAX_PAGES: usize = 10_000;
+const MAX_TIME: Duration = Duration::from_secs(120);
+
+/// In bytes. Every store allows 1,024 characters in a name, and a marker can hold a name.
+const MAX_NAME_LENGTH: usize = 8 << 10;
 
 /// A smaller difference may be only the rounding of a date, and the reply's time on its way.
 const SAME_CLOCK: SignedDuration = SignedDuration::from_secs(5);
@@ -27,7 +34,17 @@ const SAME_CLOCK: SignedDuration = SignedDuration::from_secs(5);
 pub struct Object {
     pub name: String,
     pub size: u64,
+    /// By the host's clock. [`Timestamp::MIN`] if the store gives no time that makes sense.
     pub modified: Timestamp,
+    /// By the store's clock, so it is the same in every listing until the object is written again.
+    pub version: Timestamp,
+}
+
+impl Object {
+    pub fn new(name: String, size: u64, modified: Option<Timestamp>) -> Self {
+        let modified = modified.filter(|time| *time >= Timestamp::UNIX_EPOCH).unwrap_or(Timestamp::MIN);
+        Self { name, size, modified, version: modified }
+    }
 }
 
 pub struct Page {
@@ -38,46 +55,95 @@ pub struct Page {
     pub date: Option<Timestamp>,
 }
 
-/// Shows `visitor` every object in `folder`, which is empty or ends in a slash, named as seen from
-/// `location`. Times are moved to the host's clock, so an age is right even where that clock is not.
-///
-/// After an error, the visitor may have seen only some.
+/// A token, and the cloud that it gives access to.
+pub type Access<'a> = Option<(&'a SecretString, Option<&'a Cloud>)>;
+
+/// Names are as seen from the location, without its prefix.
+pub enum Store<'a> {
+    Directory(&'a Path),
+    Blob(blob::Container<'a>, &'a str),
+    Swift(swift::Container<'a>, &'a str),
+    S3(s3::Bucket, &'a str),
+}
+
+/// An object's content, not yet read.
+pub enum Body {
+    File(PathBuf),
+    Download(Box<Download>),
+}
+
+impl<'a> Store<'a> {
+    /// Reads local files, and sends nothing.
+    pub async fn new(location: &'a Location, token: Access<'a>) -> Result<Self, Error> {
+        Ok(match (location, token) {
+            (Location::Directory(root), _) => Self::Directory(root),
+            (Location::S3 { bucket, prefix, settings }, _) => Self::S3(s3::Bucket::new(bucket, settings).await?, prefix),
+            (Location::Blob { container, prefix, tls }, Some((secret, _))) => {
+                Self::Blob(blob::Container::new(container, tls, secret).await?, prefix)
+            }
+            (Location::Swift { container, prefix, ca }, Some((secret, Some(cloud)))) => {
+                let mut cloud = cloud.clone();
+                cloud.tls.ca = ca.clone().or(cloud.tls.ca);
+                Self::Swift(swift::Container::new(container, secret, &cloud).await?, prefix)
+            }
+            (Location::Blob { .. } | Location::Swift { .. }, _) => {
+                return Err(Error::Failed(format!("there is no token that can read {location}")));
+            }
+        })
+    }
+
+    /// Shows `visitor` every object in `folder`, which is empty or ends in a slash. Times are moved to
+    /// the host's clock, so an age is right even where that clock is not.
+    ///
+    /// After an error, the visitor may have seen only some.
+    pub async fn visit(&self, folder: &str, visitor: &mut dyn FnMut(&Object)) -> Result<(), Error> {
+        let prefix = match self {
+            Self::Directory(root) => return directory::visit(root, folder, visitor).await,
+            Self::Blob(_, prefix) | Self::Swift(_, prefix) | Self::S3(_, prefix) => *prefix,
+        };
+        let wanted = [prefix, folder].concat();
+        let fetch = async |marker: Option<&str>| match self {
+            Self::Blob(container, _) => container.page(&wanted, marker).await,
+            Self::Swift(container, _) => container.page(&wanted, marker).await,
+            Self::S3(bucket, _) => bucket.page(&wanted, marker).await,
+            Self::Directory(_) => unreachable!("a directory has no pages"),
+        };
+        follow(fetch, prefix, folder, visitor).await
+    }
+
+    pub async fn open(&self, name: &str) -> Result<Body, Error> {
+        let download = match self {
+            Self::Directory(root) => return Ok(Body::File(root.join(name))),
+            Self::Blob(container, prefix) => container.open(&[prefix, name].concat()).await,
+            Self::Swift(container, prefix) => container.open(&[prefix, name].concat()).await,
+            Self::S3(bucket, prefix) => bucket.open(&[prefix, name].concat()).await,
+        };
+        Ok(Body::Download(Box::new(download?)))
+    }
+}
+
+/// [`Store::visit`], for one listing.
 pub async fn visit(
     location: &Location,
     folder: &str,
-    token: Option<(&SecretString, Option<&Cloud>)>,
+    token: Access<'_>,
     mut visitor: impl FnMut(&Object),
 ) -> Result<(), Error> {
-    match (location, token) {
-        (Location::Directory(root), _) => directory::visit(root, folder, visitor).await,
-        (Location::Blob { container, prefix, tls }, Some((secret, _))) => {
-            let (container, wanted) =
-                (blob::Container::new(container, tls, secret).await?, [prefix, folder].concat());
-            follow(async |marker| container.page(&wanted, marker).await, prefix, folder, &mut visitor).await
-        }
-        (Location::Swift { container, prefix, ca }, Some((secret, Some(cloud)))) => {
-            let mut cloud = cloud.clone();
-            cloud.tls.ca = ca.clone().or(cloud.tls.ca);
-            let (container, wanted) =
-                (swift::Container::new(container, secret, &cloud).await?, [prefix, folder].concat());
-            follow(async |marker| container.page(&wanted, marker).await, prefix, folder, &mut visitor).await
-        }
-        _ => Err(Error::Failed(format!("there is no token that can list {location}"))),
-    }
+    Store::new(location, token).await?.visit(folder, &mut visitor).await
 }
 
 async fn follow(
     fetch: impl AsyncFn(Option<&str>) -> Result<Page, Error>,
     prefix: &str,
     folder: &str,
-    visitor: &mut impl FnMut(&Object),
+    visitor: &mut dyn FnMut(&Object),
 ) -> Result<(), Error> {
     let (mut marker, started) = (None, tokio::time::Instant::now());
-    for _ in 0..MOST_PAGES {
+    for _ in 0..MAX_PAGES {
         let page = fetch(marker.as_deref()).await?;
         let host_ahead = page.date.map(|date| Timestamp::now().duration_since(date));
         let host_ahead = host_ahead.filter(|ahead| ahead.abs() >= SAME_CLOCK).unwrap_or_default();
-        for mut object in page.objects {
+        for mut object in page.objects.into_iter().filter(|object| object.name.len() <= MAX_NAME_LENGTH) {
             if object.name.strip_prefix(prefix).is_some_and(|name| name.starts_with(folder)) {
                 object.name.drain(..prefix.len());
                 object.modified = object.modified.checked_add(host_ahead).unwrap_or(object.modified);
@@ -87,18 +153,21 @@ async fn follow(
         if page.next.is_none() {
             return Ok(());
         }
+        if page.next.as_ref().is_some_and(|next| next.len() > MAX_NAME_LENGTH) {
+            return Err(Error::Failed("the store's marker for its next page is beyond the limit of 8 KiB".into()));
+        }
         if page.next == marker {
             return Err(Error::Failed("the store gives the same page again and again".into()));
         }
-        if started.elapsed() > LONGEST {
+        if started.elapsed() > MAX_TIME {
             return Err(Error::Failed(format!(
                 "the listing takes longer than the limit of {}",
-                human(LONGEST)
+                human(MAX_TIME)
             )));
         }
         marker = page.next;
     }
-    Err(Error::Failed(format!("the listing is longer than the limit of {MOST_PAGES} pages")))
+    Err(Error::Failed(format!("the listing is longer than the limit of {MAX_PAGES} pages")))
 }
 
 #[cfg(test)]
@@ -116,7 +185,7 @@ mod tests {
 
     fn page(names: &[&str], next: Option<usize>) -> Result<Page, Error> {
         let object =
-            |name: &&str| Object { name: name.to_string(), size: 1, modified: Timestamp::UNIX_EPOCH };
+            |name: &&str| Object::new(name.to_string(), 1, None);
         Ok(Page {
             objects: names.iter().map(object).collect(),
             next: next.map(|next| next.to_string()),

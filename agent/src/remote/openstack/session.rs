@@ -11,7 +11,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::Cloud;
-use crate::remote::http::{Limit, Reply};
+use crate::remote::http::{Download, Limit, Reply};
 use crate::remote::{Error, http, quote};
 
 #[derive(Clone, Copy)]
@@ -118,19 +118,38 @@ impl Session {
         query: &[(&str, &str)],
         body: Option<&Value>,
     ) -> Result<Reply, Error> {
+        let reply = self.client.fetch(self.request(method, path, query, body).await?, self.service.limit).await?;
+        self.require_success(&reply).map(|()| reply)
+    }
+
+    /// For a body that is too large to hold.
+    pub(super) async fn open(&self, path: &[&str]) -> Result<Download, Error> {
+        let download = self.client.open(self.request(Method::GET, path, &[], None).await?).await?;
+        self.require_success(&download.head).map(|()| download)
+    }
+
+    /// osauth's own `send` drops an error's cause, such as a certificate that is not trusted. So we send it.
+    async fn request(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+        body: Option<&Value>,
+    ) -> Result<RequestBuilder, Error> {
         let unusable = |error: osauth::Error| self.service.unusable(&error);
         let url = self.inner.get_endpoint(self.service, path).await.map_err(unusable)?;
         let mut request = self.client.request(method, url).query(query).header(ACCEPT, "application/json");
         if let Some(body) = body {
             request = request.json(body);
         }
-        let request = self.inner.auth_type().authenticate(&self.client.inner, request).await;
-        // osauth's own `send` drops an error's cause, such as a certificate that is not trusted.
-        let reply = self.client.fetch(request.map_err(unusable)?, self.service.limit).await?;
-        if !reply.is_success() {
-            return Err(reply.error(quote(&reason(&reply.body), &[self.secret.expose_secret()])));
+        self.inner.auth_type().authenticate(&self.client.inner, request).await.map_err(unusable)
+    }
+
+    fn require_success(&self, reply: &Reply) -> Result<(), Error> {
+        if reply.is_success() {
+            return Ok(());
         }
-        Ok(reply)
+        Err(reply.error(quote(&reason(&reply.body), &[self.secret.expose_secret()])))
     }
 }
 

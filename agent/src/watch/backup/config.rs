@@ -1,63 +1,47 @@
 //! `[backup.NAME]`
 
-use std::fmt::{self, Display};
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::bail;
 use futures_util::future::LocalBoxFuture;
 use glob::Pattern;
-use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_inline_default::serde_inline_default;
-use url::Url;
 
-use crate::config::{BadKey, FilePath, Period, Tls, bad_key};
-use crate::duration::MINUTE;
-use crate::remote;
+use super::url::location;
+use crate::config::{BadKey, FilePath, HttpUrl, Period, SecretFile, Tls, bad_key, require};
+use crate::duration::{HOUR, MINUTE};
+use crate::remote::objects::Location;
+use crate::remote::{self, s3};
 use crate::token::config::Issuer;
+use crate::watch::etcd::config::Etcd;
 use crate::watch::{Config, Context, Driver, Kind, Section};
-
-const FORMS: &str =
-    "https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, swift://CONTAINER/PREFIX/ or file:///DIR/";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Backup {
     pub location: Location,
-    /// The name of a token of the right issuer. A directory has none.
+    /// The name of a token of the right issuer. A directory and S3 have none.
     pub token: Option<String>,
     pub pattern: Option<Pattern>,
     pub max_age: Duration,
     pub every: Duration,
+    pub verify: bool,
+    pub verify_every: Duration,
+    /// The section to compare with, and its name.
+    pub etcd: Option<(String, Etcd)>,
 }
 
-/// Each prefix is empty or ends in a slash.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Location {
-    Blob { container: Url, prefix: String, tls: Tls },
-    Swift { container: String, prefix: String, ca: Option<PathBuf> },
-    Directory(PathBuf),
-}
-
-impl Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Blob { container, prefix, .. } => write!(f, "{container}/{prefix}"),
-            Self::Swift { container, prefix, .. } => write!(f, "swift://{container}/{prefix}"),
-            Self::Directory(path) => path.display().fmt(f),
-        }
-    }
-}
-
-/// Watches the age of the newest backup. Empty objects never count.
+/// Watches the age of the newest backup, and can verify that it would restore. Empty objects and
+/// unfinished uploads never count.
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
-    /// `https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/`, `swift://CONTAINER/PREFIX/` or `file:///DIR/`.
+    /// `https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/`, `swift://CONTAINER/PREFIX/`,
+    /// `s3://BUCKET/PREFIX/` or `file:///DIR/`.
     url: String,
-    /// The name of a token section. A directory needs none.
+    /// The name of a token section. A directory and S3 need none.
     token: Option<String>,
     /// A private CA of the store.
     ca: Option<FilePath>,
@@ -70,6 +54,28 @@ pub struct Keys {
     /// The time between listings.
     #[serde_inline_default(Period(5 * MINUTE))]
     every: Period,
+    /// Download the newest backup, and check that it is a whole etcd snapshot.
+    #[serde(default)]
+    verify: bool,
+    /// The name of an etcd section. A verified backup must hold its cluster, and open with its `encryption_config`.
+    etcd: Option<String>,
+    /// The time between verifications, while the last one was good.
+    #[serde_inline_default(Period(6 * HOUR))]
+    verify_every: Period,
+    /// For S3: the server's URL. The default is `AWS_ENDPOINT_URL`, or else AWS.
+    endpoint: Option<HttpUrl>,
+    /// For S3: the bucket's region. The default is `AWS_REGION`, or else `us-east-1`.
+    region: Option<String>,
+    /// For S3: an AWS credentials file. The default is the `AWS_*` variables, or else `~/.aws/credentials`.
+    credentials: Option<SecretFile>,
+    /// For S3: the profile in that file. The default is `AWS_PROFILE`, or else `default`.
+    profile: Option<String>,
+}
+
+impl Backup {
+    pub fn etcd_section(&self) -> Option<(&str, &Etcd)> {
+        self.etcd.as_ref().map(|(name, etcd)| (name.as_str(), etcd))
+    }
 }
 
 impl Kind for Backup {
@@ -77,11 +83,34 @@ impl Kind for Backup {
     type Keys = Keys;
 
     fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
-        let location = location(&keys.url, Tls::trusting(keys.ca)).map_err(|why| bad_key("url", why))?;
+        let mut location = location(&keys.url, Tls::trusting(keys.ca)).map_err(|why| bad_key("url", why))?;
+        let s3_keys = [
+            ("endpoint", keys.endpoint.is_some()),
+            ("region", keys.region.is_some()),
+            ("credentials", keys.credentials.is_some()),
+            ("profile", keys.profile.is_some()),
+        ];
+        if let Location::S3 { settings, .. } = &mut location {
+            require(keys.region.as_deref().is_none_or(s3::Settings::is_region), "region", "takes a name such as eu-west-1")?;
+            (settings.endpoint, settings.region) = (keys.endpoint.map(|url| url.0), keys.region);
+            (settings.credentials, settings.profile) = (keys.credentials.map(|file| file.0), keys.profile);
+        } else if let Some((key, _)) = s3_keys.into_iter().find(|(_, is_set)| *is_set) {
+            return Err(bad_key(key, "is only for a url that begins with s3://"));
+        }
         check_token(&location, keys.token.as_deref(), config).map_err(|why| bad_key("token", why))?;
         let pattern = keys.pattern.map(|text| Pattern::new(text.trim_start_matches('/')));
         let pattern = pattern.transpose().map_err(|error| bad_key("match", error.msg))?;
-        Ok(Self { location, token: keys.token, pattern, max_age: keys.max_age.0, every: keys.every.0 })
+        let etcd = keys.etcd.map(|name| config.get::<Etcd>(&name).map(|etcd| (name, etcd.clone())));
+        Ok(Self {
+            location,
+            token: keys.token,
+            pattern,
+            max_age: keys.max_age.0,
+            every: keys.every.0,
+            verify: keys.verify,
+            verify_every: keys.verify_every.0,
+            etcd: etcd.transpose().map_err(|why| bad_key("etcd", why))?,
+        })
     }
 }
 
@@ -91,91 +120,33 @@ impl Section for Backup {
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
-        match &self.location {
+        let mut warnings = match &self.location {
             Location::Blob { container, tls, .. } => remote::tls::validate(container, tls),
             Location::Swift { ca, .. } => {
                 remote::tls::load(&Tls { ca: ca.clone(), ..Tls::default() }).map(|_| Vec::new())
             }
+            Location::S3 { settings, .. } => match settings.account()?.endpoint {
+                Some(endpoint) => remote::tls::validate(&endpoint, &settings.tls),
+                None => remote::tls::load(&settings.tls).map(|_| Vec::new()),
+            },
             Location::Directory(_) => Ok(Vec::new()),
+        }?;
+        if self.etcd.is_some() && !self.verify {
+            warnings.push("the agent uses `etcd` only with verify = true".into());
         }
+        Ok(warnings)
     }
 }
 
 fn check_token(location: &Location, name: Option<&str>, config: &Config) -> anyhow::Result<()> {
     match (location, name.map(|name| config.token(name)).transpose()?.map(|token| &token.issuer)) {
-        (Location::Directory(_), None)
+        (Location::Directory(_) | Location::S3 { .. }, None)
         | (Location::Blob { .. }, Some(Issuer::Azure(_)))
         | (Location::Swift { .. }, Some(Issuer::Keystone(_))) => Ok(()),
         (Location::Directory(_), _) => bail!("a local directory takes no token"),
+        (Location::S3 { .. }, _) => bail!("S3 takes no token; name a file in `credentials`"),
         (Location::Blob { .. }, _) => bail!("must name a token with issuer = \"azure\""),
         (Location::Swift { .. }, _) => bail!("must name a token with issuer = \"keystone\""),
-    }
-}
-
-fn location(text: &str, tls: Tls) -> anyhow::Result<Location> {
-    let (scheme, rest) = text.split_once("://").unwrap_or_default();
-    match scheme.to_lowercase().as_str() {
-        "https" | "http" => blob(&parse_url(text)?, tls),
-        // As kops reads it: the names are plain text, with nothing escaped.
-        "swift" => match rest.split_once('/').unwrap_or((rest, "")) {
-            ("" | "." | "..", _) => bail!("names no container; write swift://CONTAINER/PREFIX/"),
-            (container, prefix) => {
-                Ok(Location::Swift { container: container.into(), prefix: folder(prefix), ca: tls.ca })
-            }
-        },
-        "file" => parse_url(text)?
-            .to_file_path()
-            .map(Location::Directory)
-            .map_err(|()| anyhow!("must have three slashes, as in file:///var/backups/")),
-        "azureblob" => {
-            let path = rest.split('?').next().unwrap_or_default().trim_end_matches('/');
-            Err(anyhow!(
-                "azureblob:// means different things in different kops versions; write \
-                 https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, which is \
-                 https://ACCOUNT.blob.core.windows.net/{path}/ if yours begins with the container"
-            ))
-        }
-        _ => bail!("must be {FORMS}"),
-    }
-}
-
-fn parse_url(text: &str) -> anyhow::Result<Url> {
-    let url = Url::parse(text).map_err(|error| anyhow!("is not a URL ({error})"))?;
-    ensure!(
-        url.username().is_empty() && [url.password(), url.query(), url.fragment()] == [None; 3],
-        "must not hold a password, a SAS or any other query; in a name, write ? as %3F and # as %23"
-    );
-    Ok(url)
-}
-
-fn blob(url: &Url, tls: Tls) -> anyhow::Result<Location> {
-    // An emulator has no host name for each account, so the account comes first in its path.
-    let is_emulator = url.domain().is_none_or(|domain| !domain.contains('.'));
-    ensure!(
-        url.scheme() != "http" || is_emulator,
-        "must begin with https://, or the token would travel in the clear"
-    );
-    let steps: Vec<_> = url.path().trim_matches('/').split('/').collect();
-    let has_account = steps.len() > 1 && (is_emulator || steps[0] == "devstoreaccount1");
-    let (head, prefix) = steps.split_at(1 + usize::from(has_account));
-    ensure!(
-        !head.contains(&""),
-        "names no container; write https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/"
-    );
-    let mut container = url.clone();
-    container.set_path(&head.join("/"));
-    Ok(Location::Blob {
-        container,
-        prefix: folder(&percent_decode_str(&prefix.join("/")).decode_utf8_lossy()),
-        tls,
-    })
-}
-
-/// With the final slash, `etcd/main` does not take in `etcd/main-old`.
-fn folder(prefix: &str) -> String {
-    match prefix.trim_matches('/') {
-        "" => String::new(),
-        prefix => format!("{prefix}/"),
     }
 }
 
@@ -186,31 +157,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_url_splits_into_a_container_and_a_prefix() {
-        for (url, expected) in [
-            ("https://a.blob.core.windows.net/c/p/q/", ("https://a.blob.core.windows.net/c", "p/q/")),
-            ("https://a.blob.core.windows.net/c", ("https://a.blob.core.windows.net/c", "")),
-            ("https://a.b/c/x%20y+z&=é", ("https://a.b/c", "x y+z&=é/")),
-            ("https://127.0.0.1:10000/account/c/p", ("https://127.0.0.1:10000/account/c", "p/")),
-            ("http://localhost:10000/account/c/", ("http://localhost:10000/account/c", "")),
-            ("swift://My Backups/100%/main", ("My Backups", "100%/main/")),
-            ("swift://c", ("c", "")),
-        ] {
-            let (container, prefix) = match location(url, Tls::default()).unwrap() {
-                Location::Blob { container, prefix, .. } => (container.into(), prefix),
-                Location::Swift { container, prefix, .. } => (container, prefix),
-                Location::Directory(_) => panic!("{url} is not local"),
-            };
-            assert_eq!((container.as_str(), prefix.as_str()), expected);
-        }
-        assert_eq!(location("file:///a%20b/", Tls::default()).unwrap(), Location::Directory("/a b".into()));
-    }
-
-    #[test]
     fn a_bad_section_is_refused_with_the_way_to_write_it() {
         for (keys, advice) in [
             ("url = 'azureblob://c/p'", "https://ACCOUNT.blob.core.windows.net/c/p/"),
-            ("url = 's3://bucket/p'", "swift://CONTAINER/PREFIX/"),
+            ("url = 'gs://bucket/p'", "swift://CONTAINER/PREFIX/"),
+            ("url = 's3://key:hunter2@bucket/p'", "names no bucket"),
+            ("url = 's3://b'\ntoken = 't'", "`credentials`"),
+            ("url = 's3://b'\nregion = 'a.b/'", "such as eu-west-1"),
+            ("url = 'file:///d'\nregion = 'r'", "only for a url"),
+            ("url = 'file:///d'\netcd = 'main'", "no [etcd.main]"),
             ("url = '/var/backups'", "file:///DIR/"),
             ("url = 'file://var/backups'", "three slashes"),
             ("url = 'https://a.b/'", "no container"),

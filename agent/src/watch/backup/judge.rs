@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use super::tally::Tally;
 use crate::duration::{SECOND, human};
 use crate::health::{Reason, Verdict};
-use crate::remote::objects::Object;
+use crate::remote::objects::{Location, Object};
 use crate::remote::{Error, quote};
+use crate::text::bytes;
 use crate::token::CallError;
-use crate::watch::backup::config::{Backup, Location};
+use crate::watch::backup::config::Backup;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
@@ -22,13 +23,18 @@ pub fn judge(config: &Backup, seen: &Seen, now: Timestamp) -> Verdict {
         Ok(tally) => tally,
         Err(error) => return judge_failure(store, error),
     };
-    let Some(newest) = &tally.newest else {
+    let Some(newest) = tally.newest() else {
         let hint = "Check `url` and `match`, then read the log of the program that writes the backups";
         return Verdict::new(Reason::NoBackups, format!("{store} holds no backup{}", left_out(tally)), hint);
     };
     let (name, age) = (quote(&newest.name, &[]), age(newest, now));
+    if newest.size == 0 {
+        let message = format!("the newest backup in {store}, {name}, is a large object whose segments are gone");
+        return Verdict::new(Reason::Corrupt, message, "Take a new backup, and find out what deleted the segments");
+    }
     if age <= config.max_age {
-        return Verdict::ok(format!("the newest backup, {name}, is {} old", human(age)));
+        let size = tally.data_of(newest).map(|data| format!(" and has {}", bytes(data.size))).unwrap_or_default();
+        return Verdict::ok(format!("the newest backup, {name}, is {} old{size}", human(age)));
     }
     let message = format!(
         "the newest backup in {store}, {name}, is {} old; max_age is {}",
@@ -44,6 +50,22 @@ pub fn judge(config: &Backup, seen: &Seen, now: Timestamp) -> Verdict {
     Verdict::new(Reason::Stale, message, hint)
 }
 
+pub fn no_snapshot(store: &Location) -> Verdict {
+    let hint = "Check `url` and `match`, and that the program which writes the backups takes full snapshots";
+    Verdict::new(Reason::NoBackups, format!("{store} holds no full snapshot, only deltas or notes"), hint)
+}
+
+/// Joins the verdict on the newest backup's age with that on a backup's content, if that was checked.
+pub fn with_content(age: Verdict, content: Option<Verdict>) -> Verdict {
+    match (age.reason, content) {
+        (Reason::Ok, None) => Verdict::ok(age.message + "; its content was not checked"),
+        (Reason::Ok, Some(Verdict { reason: Reason::Ok, message, .. })) => Verdict::ok(age.message + "; " + &message),
+        (Reason::Ok, Some(content)) | (Reason::Corrupt, Some(content @ Verdict { reason: Reason::Corrupt, .. })) => content,
+        (_, None | Some(Verdict { reason: Reason::Pending, .. })) => age,
+        (_, Some(content)) => Verdict::worst([content, age.clone()]).unwrap_or(age),
+    }
+}
+
 fn judge_failure(store: &Location, error: &CallError) -> Verdict {
     let message = format!("cannot list {store}: {error}");
     match (store, error) {
@@ -52,12 +74,16 @@ fn judge_failure(store: &Location, error: &CallError) -> Verdict {
                         firewall and the token's `resource`";
             Verdict::new(Reason::Denied, message, hint)
         }
+        (Location::S3 { .. }, CallError::Remote(error)) if error.is_refusal() => {
+            let hint = "Check the key in `credentials`, that it may list the bucket, `region`, and this host's clock";
+            Verdict::new(Reason::Denied, message, hint)
+        }
         (_, CallError::Remote(error)) if error.is_refusal() => {
             let hint = "Give the token's user a role that Swift accepts in this project, or a read ACL on the container";
             Verdict::new(Reason::Denied, message, hint)
         }
         (_, CallError::Remote(Error::Status { status: 404, .. })) => {
-            Verdict::new(Reason::NoBackups, message, "Check the container's name in `url`")
+            Verdict::new(Reason::NoBackups, message, "Check the name of the container or bucket in `url`")
         }
         (Location::Directory(_), CallError::Remote(Error::Absent(_))) => {
             Verdict::new(Reason::NoBackups, message, "Check the directory in `url`, and that it is mounted")
@@ -67,7 +93,10 @@ fn judge_failure(store: &Location, error: &CallError) -> Verdict {
         (_, CallError::Remote(Error::Status { status: 429 | 498 | 500.., .. })) => {
             error.check_failed("The store is busy or failing; the agent tries again as soon as it allows")
         }
-        _ => error.check_failed("Check `url` and `ca`, and that this host can reach the store"),
+        (Location::S3 { .. }, _) => {
+            error.check_failed("Check `credentials`, `endpoint` and `ca`, and that this host can reach the store")
+        }
+        (Location::Blob { .. } | Location::Swift { .. }, _) => error.check_failed("Check `url` and `ca`, and that this host can reach the store"),
     }
 }
 
@@ -76,6 +105,8 @@ fn left_out(tally: &Tally) -> String {
         (tally.unmatched, "outside `match`"),
         (tally.empty, "empty"),
         (tally.control, "under control/"),
+        (tally.unfinished, "unfinished"),
+        (tally.undated, "with no valid date"),
         (tally.future, "dated in the future"),
     ];
     let counts =
@@ -86,7 +117,7 @@ fn left_out(tally: &Tally) -> String {
     }
 }
 
-fn age(object: &Object, now: Timestamp) -> Duration {
+pub fn age(object: &Object, now: Timestamp) -> Duration {
     now.duration_since(object.modified).try_into().unwrap_or_default()
 }
 
@@ -94,14 +125,15 @@ fn age(object: &Object, now: Timestamp) -> Duration {
 pub fn pause(config: &Backup, seen: &Seen, failures: u32, now: Timestamp) -> Duration {
     let (sooner, demanded) = match seen {
         // Only a listing can tell a stale backup from one that has been followed by another.
-        Ok(Tally { newest: Some(newest), .. }) => {
-            (config.max_age.checked_sub(age(newest, now)).map(|left| left + SECOND), None)
+        Ok(tally) => {
+            let left = tally.newest().and_then(|newest| config.max_age.checked_sub(age(newest, now)));
+            (left.map(|left| left + SECOND), None)
         }
         Err(CallError::Remote(error)) => {
             let retry = failures.checked_sub(1).map(|earlier| FIRST_RETRY * (1 << earlier.min(16)));
             (retry, error.retry_after())
         }
-        _ => (None, None),
+        Err(CallError::NoToken(_)) => (None, None),
     };
     sooner.unwrap_or(Duration::MAX).min(config.every).max(demanded.unwrap_or_default())
 }
@@ -111,17 +143,17 @@ mod tests {
     use super::*;
     use crate::duration::MINUTE;
 
-    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+    const NOW: Timestamp = Timestamp::constant(1_000_000, 0);
 
     fn config() -> Backup {
         let location = Location::Swift { container: "c".into(), prefix: "p/".into(), ca: None };
-        Backup { location, token: Some("t".into()), pattern: None, max_age: 45 * MINUTE, every: 5 * MINUTE }
+        Backup { location, token: Some("t".into()), pattern: None, max_age: 45 * MINUTE, every: 5 * MINUTE, verify: false, verify_every: MINUTE, etcd: None }
     }
 
     fn aged(seconds: i64) -> Seen {
-        let newest =
-            Object { name: "b".into(), size: 1, modified: Timestamp::from_second(-seconds).unwrap() };
-        Ok(Tally { newest: Some(newest), ..Tally::default() })
+        let (mut tally, modified) = (Tally::default(), Timestamp::from_second(NOW.as_second() - seconds));
+        tally.add(&Object::new("b".into(), 1, modified.ok()), None, NOW);
+        Ok(tally)
     }
 
     fn answer(status: u16, retry_after: Option<Duration>) -> Seen {
@@ -131,7 +163,7 @@ mod tests {
     #[test]
     fn each_listing_has_its_reason() {
         for (seen, reason, words) in [
-            (aged(2700), Reason::Ok, "45m old"),
+            (aged(2700), Reason::Ok, "45m old and has 1 byte"),
             (aged(-3), Reason::Ok, "0s old"),
             (aged(2701), Reason::Stale, "swift://c/p/"),
             (

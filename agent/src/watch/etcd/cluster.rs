@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::remote::Error;
 use crate::remote::etcd::Range;
+use crate::remote::etcd::protobuf::Fields;
 
 pub const KUBE_SYSTEM: &str = "/registry/namespaces/kube-system";
 
@@ -88,39 +89,21 @@ impl Display for Cluster {
     }
 }
 
-/// The API server stores an object as protobuf in an envelope, or as JSON.
+/// The API server stores an object as protobuf in an envelope, or as JSON. Of protobuf, the start is enough.
 pub fn uid(object: &[u8]) -> Option<String> {
     let uid = match object.strip_prefix(b"k8s\0") {
         // Unknown.raw, Namespace.metadata, ObjectMeta.uid
-        Some(envelope) => str::from_utf8([2, 1, 5].into_iter().try_fold(envelope, field)?).ok()?.to_owned(),
+        Some(envelope) => {
+            let field = |head, number| Fields::of_head(head, LONGEST_OBJECT).bytes(number);
+            let metadata = [2, 1].into_iter().try_fold(envelope, field)?;
+            str::from_utf8(Fields::of_head(metadata, metadata.len()).bytes(5)?).ok()?.to_owned()
+        }
         None => {
             serde_json::from_slice::<serde_json::Value>(object).ok()?["metadata"]["uid"].as_str()?.to_owned()
         }
     };
     let is_sane = (1..=64).contains(&uid.len()) && uid.bytes().all(|byte| byte.is_ascii_graphic());
     is_sane.then(|| uid.to_lowercase())
-}
-
-/// The string or message with this number in a protobuf message.
-fn field(mut message: &[u8], number: u64) -> Option<&[u8]> {
-    loop {
-        let tag = varint(&mut message)?;
-        let length = match tag & 7 {
-            0 => varint(&mut message).map(|_| 0)?,
-            2 => varint(&mut message)?.try_into().ok()?,
-            // Kubernetes has no fields of fixed width.
-            _ => return None,
-        };
-        let content = message.split_off(..length)?;
-        if tag == (number << 3 | 2) {
-            return Some(content);
-        }
-    }
-}
-
-fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let length = 1 + bytes.iter().take(10).position(|byte| byte & 0x80 == 0)?;
-    Some(bytes.split_off(..length)?.iter().rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
 }
 
 #[cfg(test)]

@@ -19,7 +19,6 @@ use census::Census;
 use config::Etcd;
 use disk::Disk;
 use expected::{Expected, FirstSeen};
-#[allow(unused_imports)]
 pub use expected::{Owner, accept, owner};
 use findings::Findings;
 use jiff::Timestamp;

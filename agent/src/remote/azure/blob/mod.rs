@@ -1,15 +1,15 @@
-//! Lists an Azure Blob container.
+//! Lists and reads an Azure Blob container.
 
 use jiff::Timestamp;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use reqwest::header::AUTHORIZATION;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
 
 use crate::config::Tls;
-use crate::remote::http::{Client, Reply, secret_header};
-use crate::remote::objects::{Object, PAGE_SIZE, Page};
+use crate::remote::http::{Client, Download, Reply, secret_header};
+use crate::remote::objects::{Object, PAGE_LIMIT, PAGE_SIZE, Page};
 use crate::remote::{Error, quote};
 
 const SERVICE: &str = "Azure Blob";
@@ -29,19 +29,30 @@ impl<'a> Container<'a> {
     }
 
     pub async fn page(&self, prefix: &str, marker: Option<&str>) -> Result<Page, Error> {
-        let request = self
-            .client
-            .request(Method::GET, page_url(self.url, prefix, marker))
-            .header(AUTHORIZATION, secret_header("Bearer ", self.secret)?)
-            .header("x-ms-version", API_VERSION);
-        let reply = self.client.send(request).await?;
-        if !reply.is_success() {
-            return Err(reply.error(quote(&reason(&reply), &[self.secret.expose_secret()])));
-        }
+        let reply = self.client.fetch(self.get(page_url(self.url, prefix, marker))?, PAGE_LIMIT).await?;
+        self.require_success(&reply)?;
         let page = parse_page(&reply.body).ok_or_else(|| {
             Error::Failed(format!("{SERVICE} answers with something other than a whole listing"))
         })?;
         Ok(Page { date: reply.date(), ..page })
+    }
+
+    pub async fn open(&self, name: &str) -> Result<Download, Error> {
+        let mut url = self.url.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.extend(name.split('/'));
+        }
+        let download = self.client.open(self.get(url)?).await?;
+        self.require_success(&download.head).map(|()| download)
+    }
+
+    fn get(&self, url: Url) -> Result<RequestBuilder, Error> {
+        let request = self.client.request(Method::GET, url).header("x-ms-version", API_VERSION);
+        Ok(request.header(AUTHORIZATION, secret_header("Bearer ", self.secret)?))
+    }
+
+    fn require_success(&self, reply: &Reply) -> Result<(), Error> {
+        if reply.is_success() { Ok(()) } else { Err(reply.error(quote(&reason(reply), &[self.secret.expose_secret()]))) }
     }
 }
 
@@ -88,11 +99,11 @@ struct Properties {
 fn parse_page(body: &[u8]) -> Option<Page> {
     let listing: Listing = quick_xml::de::from_str(&String::from_utf8_lossy(body)).ok()?;
     let objects = listing.blobs.all.into_iter().map(|Blob { name, properties }| {
-        let modified = Timestamp::try_from(httpdate::parse_http_date(&properties.modified).ok()?).ok()?;
-        Some(Object { name, size: properties.size, modified })
+        let modified = httpdate::parse_http_date(&properties.modified).ok();
+        Object::new(name, properties.size, modified.and_then(|time| Timestamp::try_from(time).ok()))
     });
     Some(Page {
-        objects: objects.collect::<Option<_>>()?,
+        objects: objects.collect(),
         next: listing.next_marker.filter(|marker| !marker.trim().is_empty()),
         date: None,
     })

@@ -31,15 +31,20 @@ impl Tally {
         let Some(resource) = Resource::of(key) else { return };
         self.secrets += usize::from(resource.prefix == "/registry/secrets/");
         self.encrypted += usize::from(is_encrypted(head));
-        match keys.test(resource, head) {
-            Some(Fault::UnknownKey(name)) => {
+        if let Some(fault) = keys.test(resource, head) {
+            self.add_faults(keys, resource, fault, 1);
+        }
+    }
+
+    pub fn add_faults(&mut self, keys: &Keys, resource: Resource, fault: Fault, count: usize) {
+        match fault {
+            Fault::UnknownKey(name) => {
                 if self.unknown.counts.is_empty() {
                     self.known = keys.names(resource);
                 }
-                self.unknown.add(name, resource);
+                self.unknown.add(name, resource, count);
             }
-            Some(Fault::WrongKey(name)) => self.wrong.add(name, resource),
-            None => {}
+            Fault::WrongKey(name) => self.wrong.add(name, resource, count),
         }
     }
 
@@ -71,7 +76,7 @@ impl Tally {
 }
 
 impl Groups {
-    fn add(&mut self, name: String, resource: Resource) {
+    fn add(&mut self, name: String, resource: Resource, count: usize) {
         let mut group = (name, resource.to_string());
         // Now and then the random bytes after a key's name look like more of the name.
         let extends = |long: &(String, String), short: &(String, String)| {
@@ -85,9 +90,9 @@ impl Groups {
         // Secrets matter most, and are counted late.
         let room = if group.1 == "secrets" { MAX_GROUPS + 2 } else { MAX_GROUPS };
         if self.counts.len() < room || self.counts.contains_key(&group) {
-            *self.counts.entry(group).or_default() += merged + 1;
+            *self.counts.entry(group).or_default() += merged + count;
         } else {
-            self.others += 1;
+            self.others += count;
         }
     }
 

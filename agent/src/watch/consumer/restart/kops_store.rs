@@ -109,7 +109,7 @@ mod tests {
             ("main/2026-03-01T10:00:00Z-000000/etcd.backup.gz", 9, false),
             ("no-control/etcd.backup.gz", 9, false),
         ] {
-            let object = Object { name: name.into(), size, modified: jiff::Timestamp::UNIX_EPOCH };
+            let object = Object::new(name.into(), size, None);
             assert_eq!(may_be_a_command(&object), expected, "{name}");
         }
     }

@@ -1,0 +1,203 @@
+//! The results so far, and which backup to verify next.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::fetch::Finding;
+use super::judge::Expected;
+use crate::duration::{HOUR, human};
+use crate::health::Verdict;
+use crate::remote::objects::Object;
+use crate::remote::quote;
+use crate::watch::backup::judge::age;
+
+/// An older backup's result holds at least this long, so that a search comes to its end.
+const MIN_SEARCH_MEMORY: Duration = HOUR;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checked {
+    pub name: String,
+    size: u64,
+    version: Timestamp,
+    pub at: Timestamp,
+    /// The fingerprint of the encryption config that it was tested with.
+    keys: Option<Vec<u8>>,
+    pub finding: Finding,
+}
+
+impl Checked {
+    pub fn new(object: &Object, keys: Option<Vec<u8>>, finding: Finding, at: Timestamp) -> Self {
+        Self { name: object.name.clone(), size: object.size, version: object.version, at, keys, finding }
+    }
+
+    pub fn is_of(&self, object: &Object) -> bool {
+        (&self.name, self.size, self.version) == (&object.name, object.size, object.version)
+    }
+
+    pub fn is_unread(&self) -> bool {
+        matches!(self.finding, Finding::Unread(_))
+    }
+
+    /// Very large if the clock has been set back.
+    pub fn age(&self, now: Timestamp) -> Duration {
+        now.duration_since(self.at).try_into().unwrap_or(Duration::MAX)
+    }
+
+    pub fn has_same_keys(&self, expected: &Expected) -> bool {
+        match (&self.finding, &expected.keys) {
+            (Finding::Whole(_), Some(Ok(keys))) => self.keys.as_ref() == Some(&keys.fingerprint),
+            (Finding::Whole(_), None) => self.keys.is_none(),
+            // The keys play no part in damage, and a config that cannot be read is no new config.
+            _ => true,
+        }
+    }
+}
+
+/// What the agent stores for a section.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub store: String,
+    /// Of the backup that was the newest then.
+    pub latest: Option<Checked>,
+    /// Of the backups before it.
+    earlier: Vec<Checked>,
+}
+
+/// One listing, and what its backups are held to.
+#[derive(Clone, Copy)]
+pub struct Look<'a> {
+    /// Newest first. Not empty.
+    pub snapshots: &'a [Object],
+    pub expected: &'a Expected,
+    pub every: Duration,
+    pub now: Timestamp,
+}
+
+/// The search for a good backup, behind a bad one.
+pub enum Search<'a> {
+    Found(&'a Object),
+    Next(&'a Object),
+    /// This many are bad, or could not be read.
+    Failed { bad: usize, unread: usize },
+}
+
+impl Memory {
+    pub fn new(store: String) -> Self {
+        Self { store, ..Self::default() }
+    }
+
+    pub fn record(&mut self, checked: Checked, is_newest: bool) {
+        self.earlier.retain(|other| other.name != checked.name);
+        if is_newest {
+            let name = checked.name.clone();
+            self.earlier.extend(self.latest.replace(checked).filter(|before| before.name != name));
+        } else {
+            self.earlier.push(checked);
+        }
+    }
+
+    /// Forgets the backups that are gone. An earlier one may be the newest again.
+    pub fn follow(&mut self, snapshots: &[Object]) {
+        let newest = self.earlier.iter().find(|checked| checked.is_of(&snapshots[0]) && !checked.is_unread());
+        if let Some(checked) = newest.cloned() {
+            self.record(checked, true);
+        }
+        self.earlier.retain(|checked| snapshots.iter().any(|object| checked.is_of(object)));
+    }
+
+    /// Whether the newest backup has to be read. At the start, it has to unless it has been.
+    pub fn is_due(&self, look: Look, is_start: bool) -> bool {
+        let Some(latest) = &self.latest else { return true };
+        let is_replaced = look.snapshots.iter().any(|object| object.name == latest.name && !latest.is_of(object));
+        let wants_each = is_start || is_replaced || !look.expected.is_good(&latest.finding);
+        let is_searching = matches!(self.search(look), Some(Search::Next(_)));
+        !latest.has_same_keys(look.expected)
+            || wants_each && !latest.is_of(&look.snapshots[0])
+            || latest.age(look.now) >= look.every && !is_searching
+    }
+
+    /// `None` unless the latest result is bad.
+    pub fn search<'a>(&self, look: Look<'a>) -> Option<Search<'a>> {
+        let latest = self.latest.as_ref().filter(|latest| look.expected.is_bad(&latest.finding))?;
+        let (mut bad, mut unread) = (0, 0);
+        for object in look.snapshots[1..].iter().filter(|object| !latest.is_of(object)) {
+            let holds = |checked: &&Checked| {
+                let lifetime = if checked.is_unread() { MIN_SEARCH_MEMORY } else { look.every.max(MIN_SEARCH_MEMORY) };
+                checked.is_of(object) && checked.has_same_keys(look.expected) && checked.age(look.now) < lifetime
+            };
+            match self.earlier.iter().find(holds) {
+                None => return Some(Search::Next(object)),
+                Some(checked) if look.expected.is_good(&checked.finding) => return Some(Search::Found(object)),
+                Some(checked) if look.expected.is_bad(&checked.finding) => bad += 1,
+                Some(_) => unread += 1,
+            }
+        }
+        Some(Search::Failed { bad, unread })
+    }
+
+    /// The latest result, with that of the search.
+    pub fn judge(&self, look: Look) -> Option<Verdict> {
+        let latest = self.latest.as_ref()?;
+        let mut verdict = look.expected.judge(&quote(&latest.name, &[]), &latest.finding);
+        verdict.message += &match self.search(look) {
+            None => String::new(),
+            Some(Search::Found(object)) => {
+                format!("; the newest good backup is {}, {} old", quote(&object.name, &[]), human(age(object, look.now)))
+            }
+            Some(Search::Next(_)) => "; the agent is looking for a good one".into(),
+            Some(Search::Failed { bad: 0, unread: 0 }) => "; there is no earlier backup".into(),
+            Some(Search::Failed { bad, unread: 0 }) => format!("; no good backup was found among the {bad} before it"),
+            Some(Search::Failed { bad, unread }) => {
+                format!("; no good backup was found among the {} before it, of which {unread} could not be verified", bad + unread)
+            }
+        };
+        Some(verdict)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::judge::tests::whole;
+    use super::*;
+    use crate::watch::backup::snapshot::KubeSystem;
+
+    /// Reads what a daemon would, and names it. A backup is good if its name is in lower case.
+    fn reads(memory: &mut Memory, names: &str, hours: i64, is_start: bool) -> String {
+        let snapshots: Vec<_> = names.chars().map(|name| Object::new(name.into(), 1, None)).collect();
+        let now = Timestamp::from_second(hours * 3600).unwrap();
+        let look = Look { snapshots: &snapshots, expected: &Expected::default(), every: 6 * HOUR, now };
+        let mut read = String::new();
+        loop {
+            memory.follow(&snapshots);
+            let object = match memory.search(look) {
+                _ if memory.is_due(look, is_start) => snapshots[0].clone(),
+                Some(Search::Next(object)) => object.clone(),
+                _ => return read,
+            };
+            let is_good = object.name.to_lowercase() == object.name;
+            let finding = if is_good { Finding::Whole(whole(KubeSystem::Absent)) } else { Finding::Corrupt("cut".into()) };
+            read += &object.name;
+            memory.record(Checked::new(&object, None, finding, now), object == snapshots[0]);
+        }
+    }
+
+    #[test]
+    fn a_backup_is_read_only_when_that_can_tell_something_new() {
+        let mut memory = Memory::default();
+        for (case, names, hours, is_start, expected) in [
+            ("the first start", "ba", 0, true, "b"),
+            ("a restart", "ba", 1, true, ""),
+            ("a new backup after a good one", "cba", 2, false, ""),
+            ("a restart after that", "cba", 2, true, "c"),
+            ("verify_every has passed", "FEdcba", 8, false, "FEd"),
+            ("a restart while it is bad", "FEdcba", 9, true, ""),
+            ("a new backup after a bad one", "GFEdcba", 9, false, "G"),
+            ("the bad ones are deleted", "dcba", 9, false, ""),
+            ("the clock is set back", "dcba", 3, false, "d"),
+        ] {
+            assert_eq!(reads(&mut memory, names, hours, is_start), expected, "{case}");
+        }
+    }
+}
