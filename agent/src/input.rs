@@ -1,6 +1,7 @@
 //! Reads the files that operators give us, within a limit, and however their editor saved them.
 
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -48,7 +49,14 @@ fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn decode(bytes: &[u8]) -> io::Result<String> {
+/// Changes when the content of any of these files does.
+pub fn content_hash(paths: &[PathBuf]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    paths.iter().for_each(|path| read(path, FILE_LIMIT).ok().hash(&mut hasher));
+    hasher.finish()
+}
+
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
     let (text, _, is_broken) = encoding_rs::UTF_8.decode(bytes);
     if is_broken {
         let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();

@@ -1,5 +1,8 @@
 //! Keeps outside text from being read as anything but text.
 
+/// What a web page or a word processor leaves in pasted text, and the eye does not notice.
+pub const LOOKALIKES: [char; 6] = ['\u{a0}', '\u{200b}', '“', '”', '‘', '’'];
+
 /// Reads the same in a shell and in systemd's `EnvironmentFile=`. Bare where it can be, since
 /// `docker --env-file` knows no quotes.
 pub fn shell_word(text: &str) -> String {

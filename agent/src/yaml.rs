@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, ScanError, Span};
 
 /// A clouds.yaml nests 7 deep at most, and a pod's manifest about 10.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// What a document may grow to in memory, with every alias filled in.
-const LARGEST: usize = 8 << 20;
+const MAX_SIZE: usize = 8 << 20;
 const NODE_SIZE: usize = 64;
 
 #[derive(Clone, Default)]
@@ -63,17 +64,17 @@ impl Node {
 }
 
 /// Reads the first document.
-pub fn parse(text: &str) -> Result<Node, String> {
+pub fn parse(text: &str) -> Result<Node> {
     let mut reader =
         Reader { events: Parser::new_from_str(text), anchors: BTreeMap::new(), size: 0, line: 1 };
     Ok(reader.node(0)?.unwrap_or_default())
 }
 
 /// Reads the first document into a type whose scalars are all strings.
-pub fn parse_as<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn parse_as<T: DeserializeOwned>(text: &str) -> Result<T> {
     // serde's own message may quote a value.
     serde_json::from_value(parse(text)?.into_json())
-        .map_err(|_| "a field is missing, or of the wrong kind".into())
+        .map_err(|_| anyhow!("a field is missing, or of the wrong kind"))
 }
 
 struct Reader<I> {
@@ -85,7 +86,7 @@ struct Reader<I> {
 
 impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<I> {
     /// `None` at the end of the enclosing list or map.
-    fn node(&mut self, depth: usize) -> Result<Option<Node>, String> {
+    fn node(&mut self, depth: usize) -> Result<Option<Node>> {
         self.spend((NODE_SIZE, depth))?;
         while let Some(event) = self.events.next() {
             // The parser's own words may quote the line.
@@ -121,11 +122,11 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<I> {
         Ok(None)
     }
 
-    fn list(&mut self, depth: usize) -> Result<Node, String> {
-        std::iter::from_fn(|| self.node(depth).transpose()).collect::<Result<_, _>>().map(Node::List)
+    fn list(&mut self, depth: usize) -> Result<Node> {
+        std::iter::from_fn(|| self.node(depth).transpose()).collect::<Result<_>>().map(Node::List)
     }
 
-    fn map(&mut self, depth: usize) -> Result<Node, String> {
+    fn map(&mut self, depth: usize) -> Result<Node> {
         let mut map = BTreeMap::new();
         while let Some(key) = self.node(depth)? {
             let value = self.node(depth)?.unwrap_or_default();
@@ -142,22 +143,19 @@ impl<'a, I: Iterator<Item = Result<(Event<'a>, Span), ScanError>>> Reader<I> {
         Ok(Node::Map(map))
     }
 
-    fn spend(&mut self, (size, depth): (usize, usize)) -> Result<(), String> {
+    fn spend(&mut self, (size, depth): (usize, usize)) -> Result<()> {
         self.size += size;
-        if depth > DEEPEST {
-            return Err(format!("line {} nests deeper than the limit of {DEEPEST}", self.line));
-        }
-        if self.size > LARGEST {
-            return Err(format!(
-                "at line {} it expands beyond the limit of {} MiB",
-                self.line,
-                LARGEST >> 20
-            ));
-        }
+        ensure!(depth <= MAX_DEPTH, "line {} nests deeper than the limit of {MAX_DEPTH}", self.line);
+        ensure!(
+            self.size <= MAX_SIZE,
+            "at line {} it expands beyond the limit of {} MiB",
+            self.line,
+            MAX_SIZE >> 20
+        );
         Ok(())
     }
 }
 
-fn invalid(line: usize) -> String {
-    format!("line {line} is not valid YAML; indent with spaces, and put a value with punctuation in quotes")
+fn invalid(line: usize) -> anyhow::Error {
+    anyhow!("line {line} is not valid YAML; indent with spaces, and put a value with punctuation in quotes")
 }

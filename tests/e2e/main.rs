@@ -6,6 +6,7 @@ mod cloud_routes;
 mod consumers;
 mod control_plane;
 mod daemon;
+mod entra;
 mod etcd;
 mod files;
 mod init;

@@ -2,7 +2,9 @@
 
 pub mod agent;
 pub mod certs;
+pub mod entra;
 pub mod imds;
+pub mod jwt;
 pub mod process;
 pub mod sandbox;
 pub mod server;

@@ -14,7 +14,7 @@ use crate::token::{Files, Published};
 #[derive(clap::Args)]
 pub struct Args {
     name: String,
-    /// token, json, header, env or clouds.yaml
+    /// token, json, header, env, clouds.yaml or exec-credential
     #[arg(long, value_name = "F", default_value = "token")]
     format: Format,
 }
@@ -27,12 +27,24 @@ pub struct ExecArgs {
 }
 
 pub async fn print(args: Args, agent: &Agent) -> Outcome {
-    let text = live(&args.name, agent).await?.render(&args.name, args.format);
+    let published = live(&args.name, agent).await?;
+    let text = if args.format == Format::ExecCredential {
+        Some(published.exec_credential(wanted_api_version().as_deref()))
+    } else {
+        published.render(&args.name, args.format)
+    };
     let mut text = text.ok_or_else(|| Failure::usage("only a Keystone token has a clouds.yaml"))?;
     if args.format == Format::Token && std::io::stdout().is_terminal() {
         text.push('\n');
     }
     output::print(&text).map(|()| Exit::Healthy)
+}
+
+/// client-go refuses an ExecCredential of another version than its kubeconfig names.
+fn wanted_api_version() -> Option<String> {
+    let request: serde_json::Value =
+        serde_json::from_str(&std::env::var("KUBERNETES_EXEC_INFO").ok()?).ok()?;
+    request["apiVersion"].as_str().map(String::from)
 }
 
 /// Becomes the command, so that its exit status and its signals are the caller's to see.

@@ -93,12 +93,10 @@ impl Daemon {
             Request::Refresh { name } if !board.has(&Subject::new("token", &name)) => {
                 Response::Failed("the running agent has no such token; does it need a reload?".into())
             }
-            Request::Refresh { name } => context
-                .tokens
-                .handle(&name)
-                .insist()
-                .await
-                .map_or_else(Response::Failed, |changed| Response::Refreshed { changed }),
+            Request::Refresh { name } => context.tokens.handle(&name).force_refresh().await.map_or_else(
+                |why| Response::Failed(why.to_string()),
+                |changed| Response::Refreshed { changed },
+            ),
             Request::Wake => {
                 own_health::post(&self.runner, &self.troubles).await;
                 wake.send_replace(());

@@ -14,6 +14,7 @@ macro_rules! gauges {
 
 gauges! {
     TokenExpiry: "token_expiry_timestamp_seconds", "When the published token expires";
+    CredentialExpiry: "credential_expiry_timestamp_seconds", "When the secret, certificate or password behind a token ends";
     NewestBackup: "backup_timestamp_seconds", "When the newest backup was written";
     VerifiedBackup: "backup_verified_timestamp_seconds", "When a backup was last verified and found good";
     CertificateExpiry: "certificate_expiry_timestamp_seconds", "When the certificate expires";

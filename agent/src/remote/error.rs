@@ -21,6 +21,9 @@ pub enum Error {
     /// One side refused the other's certificate, or they do not speak the same TLS.
     #[error("{message}")]
     Tls { message: String, cause: rustls::Error },
+    /// Keystone's catalog has no endpoint that we can use.
+    #[error("{0}")]
+    Catalog(String),
     /// No reply came, or none that makes sense.
     #[error("{0}")]
     Failed(String),

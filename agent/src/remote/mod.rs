@@ -13,11 +13,13 @@ pub mod s3;
 pub mod tls;
 pub mod webhook;
 
+use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
 pub use error::{Error, quote};
 use jiff::Timestamp;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 
 /// A token, with what its issuer said about time.
 #[derive(Clone, Debug)]
@@ -31,6 +33,67 @@ pub struct Issued {
     pub issuer_now: Option<Timestamp>,
     /// The most life that it can have left, whatever the clocks say.
     pub expires_in: Option<Duration>,
-    /// What a Keystone token gives access to.
-    pub cloud: Option<openstack::Cloud>,
+    pub origin: Origin,
+    pub credential_end: CredentialEnd,
+}
+
+/// Who issued a token, and for what.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Imds {
+        resource: String,
+        #[serde(default)]
+        identity: azure::imds::Identity,
+    },
+    Entra {
+        resource: String,
+        client_id: String,
+    },
+    Keystone(Box<openstack::Cloud>),
+}
+
+/// When the password, secret or certificate that got a token ends.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CredentialEnd {
+    #[default]
+    Never,
+    At(Timestamp),
+    /// With the reason.
+    Unknown(String),
+}
+
+impl CredentialEnd {
+    pub fn at(&self) -> Option<Timestamp> {
+        if let Self::At(end) = self { Some(*end) } else { None }
+    }
+}
+
+/// A secret that can be compared, but not printed.
+#[derive(Clone, Debug)]
+pub struct Secret(SecretString);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose() == other.expose()
+    }
+}
+
+impl Hash for Secret {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.expose().hash(hasher);
+    }
 }

@@ -22,7 +22,11 @@ use crate::host::clock::Uptime;
 use crate::host::http_server::{self, Response};
 use crate::host::unblock;
 use crate::input;
-use crate::token::config::{Azure, Identity, Issuer};
+use crate::remote::Origin;
+use crate::remote::azure::cloud::same_resource;
+use crate::remote::azure::credentials::Source;
+use crate::remote::azure::imds::Identity;
+use crate::token::config::{Azure, Issuer};
 
 /// The part of the config that the endpoint goes by.
 #[derive(Clone, PartialEq)]
@@ -37,7 +41,7 @@ impl Settings {
         tokens: impl Iterator<Item = (&'a str, &'a super::config::Token)>,
     ) -> Option<Self> {
         let offered = tokens.filter_map(|(name, token)| match &token.issuer {
-            Issuer::Azure(azure) => Some((name.to_owned(), azure.clone())),
+            Issuer::Azure(azure) => Some((name.to_owned(), Azure::clone(azure))),
             Issuer::Keystone(_) => None,
         });
         Some(Self { endpoint: config.identity_endpoint.clone()?, offered: offered.collect() })
@@ -112,21 +116,19 @@ impl Endpoint {
         response
     }
 
-    fn token_for(&self, request: &Parts) -> Result<Value, (StatusCode, &'static str)> {
-        let unavailable =
-            (StatusCode::SERVICE_UNAVAILABLE, "hostkeel has no token to give; see `hostkeel status`");
-        let secret = self.secret.borrow().ok_or(unavailable)?;
+    fn token_for(&self, request: &Parts) -> Result<Value, (StatusCode, String)> {
+        let secret = self.secret.borrow().ok_or_else(unavailable)?;
         let shown = ["x-identity-header", "secret"].iter().find_map(|name| request.headers.get(*name));
         if !shown
             .is_some_and(|shown| digest(&SHA256, shown.as_bytes()).as_ref().ct_eq(secret.as_ref()).into())
         {
             return Err((
                 StatusCode::UNAUTHORIZED,
-                "the X-IDENTITY-HEADER or secret header is missing or wrong",
+                "the X-IDENTITY-HEADER or secret header is missing or wrong".into(),
             ));
         }
         if request.method != Method::GET {
-            return Err((StatusCode::METHOD_NOT_ALLOWED, "only GET is served"));
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "only GET is served".into()));
         }
 
         let query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
@@ -140,31 +142,12 @@ impl Endpoint {
                 _ => {}
             }
         }
-        if identities.is_empty() {
-            identities.push(Identity::System);
-        }
-        let is_asked_for = |azure: &Azure| {
-            same_resource(&azure.resource, &resource)
-                && identities.iter().all(|asked| same_identity(asked, &azure.identity))
-        };
-        let handles: Vec<_> =
-            self.offered.iter().filter(|(azure, _)| is_asked_for(azure)).map(|(_, handle)| handle).collect();
-        if handles.is_empty() {
-            return Err((
-                StatusCode::BAD_REQUEST,
-                "hostkeel's config has no [token] with this resource and identity",
-            ));
-        }
-
-        let token = handles
-            .iter()
-            .filter_map(|handle| handle.current())
-            .max_by_key(|token| token.deadline)
-            .ok_or(unavailable)?;
+        let live = self.choose(&resource, &identities)?.into_iter().filter_map(Handle::current);
+        let token = live.max_by_key(|token| token.deadline).ok_or_else(unavailable)?;
         // SDKs keep a token until its stated expiry, even after a 401, so this brings them back.
         let left = (token.deadline - Uptime::now()).min(HOUR);
         if left < SECOND {
-            return Err(unavailable);
+            return Err(unavailable());
         }
         Ok(json!({
             "access_token": token.secret.expose_secret(),
@@ -174,20 +157,48 @@ impl Endpoint {
             "token_type": "Bearer",
         }))
     }
+
+    /// The sections that a request may mean. They all have one identity.
+    fn choose(&self, resource: &str, asked: &[Identity]) -> Result<Vec<&Handle>, (StatusCode, String)> {
+        let offered = self.offered.iter().filter(|(azure, _)| same_resource(&azure.resource, resource));
+        let offered: Vec<_> =
+            offered.map(|(azure, handle)| (azure, identity_of(azure, handle), handle)).collect();
+        let wanted = if asked.is_empty() { &[Identity::System] } else { asked };
+        let is_wanted = |own: &Identity| wanted.iter().all(|wanted| wanted.is_same(own));
+        let mut found: Vec<_> =
+            offered.iter().filter(|(_, own, _)| own.as_ref().is_some_and(is_wanted)).collect();
+        if found.is_empty() && asked.is_empty() {
+            // The cluster's own credentials stand in for the system-assigned identity.
+            found.extend(offered.iter().filter(|(azure, ..)| !matches!(azure.source, Source::Managed(_))));
+        }
+        let bad = |why| Err((StatusCode::BAD_REQUEST, why));
+        let known: Vec<_> = found.iter().filter_map(|(_, own, _)| own.as_ref()).collect();
+        if known.iter().any(|own| !own.is_same(known[0])) {
+            return bad(format!(
+                "hostkeel has tokens of several identities for the resource {resource:?}; name one with client_id"
+            ));
+        }
+        if found.is_empty() && offered.iter().all(|(_, own, _)| own.is_some()) {
+            let who = Vec::from_iter(wanted.iter().map(Identity::to_string)).join(" and ");
+            return bad(format!("hostkeel's config has no [token] for the resource {resource:?} and {who}"));
+        }
+        Ok(found.into_iter().map(|(.., handle)| *handle).collect())
+    }
 }
 
-fn same_resource(configured: &str, asked: &str) -> bool {
-    let asked = asked.strip_suffix("/.default").unwrap_or(asked);
-    configured.trim_end_matches('/').eq_ignore_ascii_case(asked.trim_end_matches('/'))
+fn unavailable() -> (StatusCode, String) {
+    (StatusCode::SERVICE_UNAVAILABLE, "hostkeel has no token to give; see `hostkeel status`".into())
 }
 
-fn same_identity(one: &Identity, other: &Identity) -> bool {
-    use Identity::*;
-    match (one, other) {
-        (System, System) => true,
-        (ClientId(one), ClientId(other))
-        | (ObjectId(one), ObjectId(other))
-        | (ResourceId(one), ResourceId(other)) => one.eq_ignore_ascii_case(other),
-        _ => false,
+/// `None` while azure.json has not led to a token.
+fn identity_of(azure: &Azure, handle: &Handle) -> Option<Identity> {
+    match &azure.source {
+        Source::Managed(identity) => Some(identity.clone()),
+        Source::Keys { client_id, .. } => Some(Identity::ClientId(client_id.clone())),
+        Source::CloudConfig(_) => match &handle.newest()?.origin {
+            Origin::Imds { identity, .. } => Some(identity.clone()),
+            Origin::Entra { client_id, .. } => Some(Identity::ClientId(client_id.clone())),
+            Origin::Keystone(_) => None,
+        },
     }
 }

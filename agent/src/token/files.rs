@@ -1,10 +1,13 @@
 //! A token's files in runtime_dir: those that are published, and the agent's own record.
 
-use std::io;
+use std::fs::remove_file;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
+use anyhow::{anyhow, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::{Published, Token};
 use crate::config::Access;
@@ -12,21 +15,34 @@ use crate::host::clock::{Uptime, boot_id};
 use crate::host::publish;
 use crate::host::store;
 use crate::input;
-use crate::token::config::{self as config, Format, Issuer};
+use crate::token::config::{self as config, Format};
 
 /// What a restart adopts. It is kept apart from the published files, which their owner can edit.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
-    pub boot_id: String,
     /// See [`super::issuer::Issuer::identity`].
     pub identity: Option<String>,
-    /// See [`super::issuer::Issuer::proof_mark`].
-    pub proof_mark: Option<u16>,
-    /// Of an Azure token.
-    pub resource: Option<String>,
-    pub token: Token,
-    /// Whether `on_change` has yet to run, or to succeed, for this token.
-    pub hook_owed: bool,
+    /// Of the credentials that got the token.
+    #[serde(alias = "proof_mark")]
+    pub fingerprint: Option<u16>,
+    pub token: Rc<Token>,
+    /// Whether `on_change` has yet to succeed for this token.
+    #[serde(alias = "hook_owed")]
+    pub hook_is_due: bool,
+}
+
+impl Record {
+    pub fn end_at(&mut self, now: Uptime) {
+        let token = Rc::make_mut(&mut self.token);
+        token.deadline = token.deadline.min(now);
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<R> {
+    boot_id: String,
+    #[serde(flatten)]
+    record: R,
 }
 
 pub struct Files {
@@ -39,12 +55,12 @@ impl Files {
         Self { runtime_dir: runtime_dir.into(), name: name.into() }
     }
 
-    fn below(&self) -> PathBuf {
-        Path::new("tokens").join(&self.name)
+    pub(super) fn dir(&self) -> PathBuf {
+        self.runtime_dir.join("tokens").join(&self.name)
     }
 
     pub(super) fn path(&self, format: Format) -> PathBuf {
-        self.runtime_dir.join(self.below()).join(format.file_name())
+        self.dir().join(format.file_name())
     }
 
     fn record_path(&self) -> PathBuf {
@@ -56,13 +72,9 @@ impl Files {
         self.runtime_dir.join("tokens").join(format!(".{}.dead", self.name))
     }
 
-    fn mark(&self, is_dead: bool) {
-        // Where this fails, they still go by the token's expiry.
-        if is_dead {
-            let _ = publish::ensure(&self.runtime_dir, &self.dead_mark(), b"", Access::own(0o644));
-        } else {
-            let _ = std::fs::remove_file(self.dead_mark());
-        }
+    /// The file is empty, so it fits on a full tmpfs.
+    fn mark_dead(&self) {
+        let _ = publish::ensure(&self.runtime_dir, &self.dead_mark(), b"", Access::own(0o644));
     }
 
     /// Every path at which a change calls for [`Self::publish`].
@@ -72,27 +84,29 @@ impl Files {
 
     pub(super) fn record(&self) -> Option<Record> {
         let path = self.record_path();
-        let record: Record = store::decode(&path, &input::read(&path, input::FILE_LIMIT).ok()?).ok()?;
-        (record.boot_id == boot_id()).then_some(record)
+        let mut stored = store::decode(&path, &input::read(&path, input::FILE_LIMIT).ok()?).ok()?;
+        add_origin(&mut stored)?;
+        let stored: Stored<Record> = serde_json::from_value(stored).ok()?;
+        (stored.boot_id == boot_id()).then_some(stored.record)
     }
 
     /// Makes the files right. The directory is made even with no token, so that a pod can mount it.
     pub(super) fn publish(
         &self,
         config: &config::Token,
-        token: Option<&Token>,
+        record: Option<&Record>,
     ) -> Result<(), publish::Error> {
-        let dir = publish::Dir::make(&self.runtime_dir, &self.below());
-        let dir = dir.map_err(|cause| publish::Error { path: self.runtime_dir.join(self.below()), cause })?;
-        let Some(token) = token else { return Ok(()) };
-        let (published, mut result) = (Published::new(token, resource(config)), Ok(()));
+        let dir = publish::Dir::make(&self.runtime_dir, &Path::new("tokens").join(&self.name));
+        let dir = dir.map_err(|cause| publish::Error { path: self.dir(), cause })?;
+        let Some(record) = record else { return Ok(()) };
+        let (published, mut result) = (Published::new(&record.token), Ok(()));
         for format in Format::ALL {
             match published.render(&self.name, format).filter(|_| config.formats.contains(&format)) {
-                Some(content) => {
+                Some(text) => {
                     let outcome = publish::ensure(
                         &self.runtime_dir,
                         &self.path(format),
-                        content.as_bytes(),
+                        text.as_bytes(),
                         config.access,
                     );
                     result = result.and(outcome.map(drop));
@@ -101,40 +115,55 @@ impl Files {
                 None => drop(dir.unlink(format.file_name().as_ref())),
             }
         }
-        let is_dead = !token.is_live(Uptime::now());
-        // After a failure, the files may still hold the token that the mark is about.
-        if is_dead || result.is_ok() {
-            self.mark(is_dead);
+        // After a failure, the files may still hold an earlier token.
+        let is_foreign = result.is_err() && self.record().is_some_and(|old| old.identity != record.identity);
+        self.store(record);
+        if is_foreign || !record.token.is_live(Uptime::now()) {
+            self.mark_dead();
+        } else if result.is_ok() {
+            let _ = remove_file(self.dead_mark());
         }
         result
     }
 
-    /// For the token of another config. Its files stay for those who read them, as far as `config` allows.
-    pub(super) fn disown(&self, config: &config::Token) {
-        self.mark(true);
+    /// For the token of another config, so that no command hands it out. Its files stay for those who read
+    /// them, as far as `config` allows.
+    pub(super) fn disown(&self, config: &config::Token, mut record: Record) {
+        record.end_at(Uptime::now());
+        self.store(&record);
+        self.mark_dead();
         for format in Format::ALL {
             let path = self.path(format);
             let has_access = path.symlink_metadata().is_ok_and(|file| Access::of(&file) == config.access);
             if !has_access || !config.formats.contains(&format) {
-                let _ = std::fs::remove_file(path);
+                let _ = remove_file(path);
             }
         }
     }
 
-    pub(super) fn remember(&self, record: &Record) -> io::Result<()> {
-        let (path, bytes) = (self.record_path(), store::encode(record)?);
-        if input::read(&path, input::FILE_LIMIT).is_ok_and(|old| old == bytes) {
-            return Ok(());
+    /// Without the record a restart merely asks the issuer again, but an old one could pass a dead token as live.
+    fn store(&self, record: &Record) {
+        let (path, Ok(bytes)) = (self.record_path(), store::encode(&Stored { boot_id: boot_id(), record }))
+        else {
+            return;
+        };
+        if !input::read(&path, input::FILE_LIMIT).is_ok_and(|old| old == bytes)
+            && let Err(error) = store::write_private(&path, &bytes)
+        {
+            tracing::debug!("{error}");
+            let is_still_true =
+                |old: Record| old.identity == record.identity && record.token.is_live(Uptime::now());
+            if !self.record().is_some_and(is_still_true) {
+                let _ = remove_file(path);
+            }
         }
-        store::write_private(&path, &bytes)
     }
 
     /// For a section that has left the config. The directory stays, since a pod may have it mounted.
     pub fn withdraw(&self) {
-        for path in self.paths() {
-            let _ = std::fs::remove_file(path);
+        for path in self.paths().into_iter().chain([self.dead_mark()]) {
+            let _ = remove_file(path);
         }
-        self.mark(false);
     }
 
     pub fn has_just_died(&self) -> bool {
@@ -142,31 +171,32 @@ impl Files {
     }
 
     /// The live token, for a command. Other users than the agent's cannot read the record.
-    pub fn live(&self) -> Result<Published, String> {
+    pub fn live(&self) -> anyhow::Result<Published> {
         let (published, is_live) = match self.record() {
-            Some(Record { token, resource, .. }) => {
-                (Published::new(&token, resource.as_deref()), token.is_live(Uptime::now()))
-            }
+            Some(Record { token, .. }) => (Published::new(&token), token.is_live(Uptime::now())),
             None => {
                 let path = self.path(Format::Json);
-                let bytes = input::read(&path, input::FILE_LIMIT).map_err(|error| error.to_string())?;
-                let published: Published =
-                    serde_json::from_slice(&bytes).map_err(|_| format!("{} is damaged", path.display()))?;
+                let published = serde_json::from_slice::<Published>(&input::read(&path, input::FILE_LIMIT)?);
+                let published = published.map_err(|_| anyhow!("{} is damaged", path.display()))?;
                 let is_live = Timestamp::now() < published.expires_at && !self.dead_mark().exists();
                 (published, is_live)
             }
         };
-        if is_live {
-            Ok(published)
-        } else {
-            Err("the last one has expired, was revoked, or is for another config".into())
-        }
+        ensure!(is_live, "the last one has expired, was revoked, or is for another config");
+        Ok(published)
     }
 }
 
-pub(super) fn resource(config: &config::Token) -> Option<&str> {
-    match &config.issuer {
-        Issuer::Azure(azure) => Some(&azure.resource),
-        Issuer::Keystone(_) => None,
+/// A record of the first release has `resource` or `cloud` in place of `origin`.
+fn add_origin(record: &mut Value) -> Option<()> {
+    let resource = record.get("resource").cloned().unwrap_or_default();
+    let token = record.get_mut("token")?.as_object_mut()?;
+    let Some(cloud) = token.remove("cloud") else { return Some(()) };
+    if let Some(end) = cloud["credential_expires_at"].as_str() {
+        token.insert("credential_end".into(), json!({"at": end}));
     }
+    let origin =
+        if cloud.is_null() { json!({"imds": {"resource": resource}}) } else { json!({"keystone": cloud}) };
+    token.insert("origin".into(), origin);
+    Some(())
 }

@@ -5,6 +5,7 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 use super::Token;
+use crate::remote::Origin;
 use crate::remote::openstack::Cloud;
 use crate::text::shell_word;
 use crate::token::config::Format;
@@ -37,11 +38,12 @@ struct OpenStack {
 }
 
 impl Published {
-    /// `resource` is that of an Azure token.
-    pub(super) fn new(token: &Token, resource: Option<&str>) -> Self {
-        let issuer = match &token.cloud {
-            Some(cloud) => Issuer::Keystone(OpenStack::new(cloud)),
-            None => Issuer::Azure { resource: resource.unwrap_or_default().into() },
+    pub(super) fn new(token: &Token) -> Self {
+        let issuer = match &token.origin {
+            Origin::Imds { resource, .. } | Origin::Entra { resource, .. } => {
+                Issuer::Azure { resource: resource.clone() }
+            }
+            Origin::Keystone(cloud) => Issuer::Keystone(OpenStack::new(cloud)),
         };
         Self { token: token.secret.expose_secret().into(), expires_at: token.expires_at, issuer }
     }
@@ -54,6 +56,16 @@ impl Published {
                 [("OS_AUTH_TOKEN", self.token.as_str())].into_iter().chain(storage_url).collect()
             }
         }
+    }
+
+    /// What client-go wants from the `exec` command of a kubeconfig that names `api_version`.
+    pub fn exec_credential(&self, api_version: Option<&str>) -> String {
+        let credential = serde_json::json!({
+            "apiVersion": api_version.unwrap_or("client.authentication.k8s.io/v1"),
+            "kind": "ExecCredential",
+            "status": {"token": self.token, "expirationTimestamp": format!("{:.0}", self.expires_at)},
+        });
+        format!("{credential:#}\n")
     }
 
     /// `None` for a format that this issuer's tokens do not have.
@@ -69,6 +81,7 @@ impl Published {
                 .iter()
                 .map(|(name, value)| format!("{name}={}\n", shell_word(value)))
                 .collect(),
+            (Format::ExecCredential, _) => self.exec_credential(None),
             (Format::CloudsYaml, Issuer::Keystone(cloud)) => cloud.clouds_yaml(name, token),
             (Format::CloudsYaml, Issuer::Azure { .. }) => return None,
         })

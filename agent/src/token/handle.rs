@@ -3,42 +3,62 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::{Notify, oneshot, watch};
+use anyhow::Context;
+use tokio::sync::{Mutex, Notify, oneshot, watch};
 use tokio::time::Instant;
 
 use super::Token;
-use super::worker::LONGEST_ROUND;
+use super::pinned::LastScan;
 use crate::health::{Reason, Verdict};
 use crate::host::clock::Uptime;
 use crate::remote;
 
-/// Where each token's worker and its users meet. A slot outlives a reload of its section.
+/// A task that takes longer than this over one round with its issuer is stuck.
+const STUCK_AFTER: Duration = Duration::from_secs(300);
+
+/// What each token's task shares with its users. A slot outlives a reload of its section.
 #[derive(Clone, Default)]
-pub struct Tokens(Rc<RefCell<BTreeMap<String, Rc<Slot>>>>);
+pub struct Tokens {
+    slots: Rc<RefCell<BTreeMap<String, Rc<Slot>>>>,
+    pub(super) last_pin_scan: Rc<LastScan>,
+}
 
 #[derive(Default)]
 pub(super) struct Slot {
     pub held: watch::Sender<Held>,
     pub requests: RefCell<Vec<Request>>,
     pub requested: Notify,
-    pub wanted: Notify,
-    /// When the worker last went round its loop; `None` while there is no worker.
-    pub pulse: Cell<Option<Instant>>,
+    wanted: Notify,
+    /// When the task last began a round with its issuer; `None` while there is no task.
+    pub last_round: Cell<Option<Instant>>,
+    /// Held while `on_change` runs.
+    pub hook_lock: Arc<Mutex<()>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Held {
     /// The newest token, live or not.
     pub token: Option<Rc<Token>>,
-    /// Whether the worker has adopted a token or made its first attempt.
-    pub tried: bool,
+    pub has_tried: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Request {
-    pub insist: bool,
+    /// Asks even an issuer that has told us to wait.
+    pub force: bool,
     /// Whether the token changed, or why there is no answer.
-    pub reply: oneshot::Sender<Result<bool, String>>,
+    pub reply: Option<oneshot::Sender<anyhow::Result<bool>>>,
+}
+
+impl Slot {
+    /// Wakes the token's users after the first attempt, and after each answer that held a token.
+    pub fn share(&self, new: Held) {
+        let progress = |held: &Held| (held.has_tried, held.token.as_ref().map(|token| token.last_seen));
+        self.held.send_if_modified(|held| progress(&std::mem::replace(held, new)) != progress(held));
+    }
 }
 
 impl Tokens {
@@ -58,17 +78,17 @@ impl Tokens {
         self.slot(name).wanted.notified().await;
     }
 
-    /// Whether every worker still goes round its loop.
+    /// Whether no token's task is stuck.
     pub fn make_progress(&self) -> bool {
-        self.0
+        self.slots
             .borrow()
             .values()
-            .filter_map(|slot| slot.pulse.get())
-            .all(|pulse| pulse.elapsed() < LONGEST_ROUND)
+            .filter_map(|slot| slot.last_round.get())
+            .all(|at| at.elapsed() < STUCK_AFTER)
     }
 
     pub(super) fn slot(&self, name: &str) -> Rc<Slot> {
-        self.0.borrow_mut().entry(name.into()).or_default().clone()
+        self.slots.borrow_mut().entry(name.into()).or_default().clone()
     }
 }
 
@@ -96,6 +116,9 @@ impl CallError {
             Self::Remote(remote::Error::Absent(_)) => {
                 verdict("Check the path in the config").may_yet_arrive()
             }
+            Self::Remote(remote::Error::Catalog(_)) => verdict(
+                "Check `region` and `interface` in the token's section, and the project that it logs in to",
+            ),
             Self::Remote(_) => verdict(hint),
         }
     }
@@ -111,9 +134,9 @@ impl Handle {
         self.newest().filter(|token| token.is_live(Uptime::now()))
     }
 
-    /// Waits until the worker has adopted a token or made its first attempt.
+    /// Waits until the token's task has adopted a token or made its first attempt.
     pub async fn tried(&self) {
-        let _ = self.slot.held.subscribe().wait_for(|held| held.tried).await;
+        let _ = self.slot.held.subscribe().wait_for(|held| held.has_tried).await;
     }
 
     /// Resolves after each answer from the issuer that held a token. Cancel-safe.
@@ -122,20 +145,20 @@ impl Handle {
     }
 
     /// Asks the issuer now, unless it has told us to wait. True if the token changed.
-    pub async fn refresh(&self) -> Result<bool, String> {
+    pub async fn refresh(&self) -> anyhow::Result<bool> {
         self.request(false).await
     }
 
     /// Asks the issuer now, whatever it has told us: this is the operator's `refresh`.
-    pub async fn insist(&self) -> Result<bool, String> {
+    pub async fn force_refresh(&self) -> anyhow::Result<bool> {
         self.request(true).await
     }
 
-    async fn request(&self, insist: bool) -> Result<bool, String> {
+    async fn request(&self, force: bool) -> anyhow::Result<bool> {
         let (reply, answer) = oneshot::channel();
-        self.slot.requests.borrow_mut().push(Request { insist, reply });
+        self.slot.requests.borrow_mut().push(Request { force, reply: Some(reply) });
         self.slot.requested.notify_one();
-        answer.await.unwrap_or_else(|_| Err("its worker was stopped".into()))
+        answer.await.ok().context("its section has changed, or the agent is stopping")?
     }
 
     /// Makes a call with the live token. After a 401 or 403 it gets a new token and calls once more.

@@ -1,9 +1,12 @@
-//! What a token's worker needs from Azure or Keystone.
+//! What a token's task needs from its issuer.
 
+use std::hash::Hash;
 use std::time::Duration;
 
 use super::Token;
-use crate::health::Verdict;
+use super::credential_files::CredentialFiles;
+use super::files::Record;
+use crate::host::changes::Changes;
 use crate::remote::Issued;
 
 #[derive(Clone, Debug)]
@@ -17,49 +20,41 @@ pub struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {
-    /// The issuer said no to who we are.
+    /// The issuer refuses the identity or the credentials.
     Rejected,
     /// A file that we need is not there, as on a first boot.
     Absent,
     Other,
 }
 
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl ToString, hint: &str) -> Self {
+        Self { kind, message: message.to_string(), hint: hint.into(), retry_after: None }
+    }
+}
+
 pub trait Issuer {
-    /// Names, without any secret, whose token [`Self::fetch`] would get. A token is adopted only
-    /// under the same name. `None` while that cannot be told.
-    fn identity(&self) -> Option<String>;
+    /// Its hash must change with the secret.
+    type Credentials: PartialEq + Hash + Send + 'static;
 
-    /// Changes with what proves the identity. 16 bits of a hash, too few to confirm a guess.
-    fn proof_mark(&self) -> Option<u16> {
+    fn credential_files(&self, changes: &Changes) -> CredentialFiles<Self::Credentials>;
+
+    /// Names, without any secret, whose token these would get. A token is adopted only under the same name.
+    fn identity(&self, credentials: &Self::Credentials) -> String;
+
+    /// Whether to adopt a stored token while the credentials cannot be read.
+    fn may_have_issued(&self, record: &Record) -> bool;
+
+    /// One bounded attempt. With `force`, an operator asked, so even a refused password is tried.
+    async fn fetch(&mut self, credentials: &Self::Credentials, force: bool) -> Result<Issued, Failure>;
+
+    /// Whether the issuer still accepts `token`; `None` if it did not say.
+    async fn is_alive(&self, _token: &Token) -> Option<bool> {
         None
     }
 
-    /// One bounded attempt. With `insist`, an operator asked, so even a refused password is tried.
-    async fn fetch(&mut self, insist: bool) -> Result<Issued, Failure>;
-
-    /// How often to call [`Self::is_alive`].
-    fn verify_every(&self) -> Option<Duration> {
-        None
-    }
-
-    /// Whether the issuer still honours `token`; `None` if it did not say.
-    async fn is_alive(&mut self, _token: &Token) -> Option<bool> {
-        None
-    }
-
-    /// Resolves when the credentials may have changed. Must be cancel-safe.
-    async fn disturbed(&self) {
-        std::future::pending().await
-    }
-
-    /// Reads the credentials: at the start, when disturbed, and every half minute.
-    /// True if they are new, and so worth a fetch at once.
-    async fn reload(&mut self) -> bool {
-        false
-    }
-
-    /// What to warn of while `token` is live and the last fetch went well.
-    fn warning(&self, _token: &Token) -> Option<Verdict> {
-        None
+    /// Follows each read of the credentials. True if a login is worth trying at once.
+    fn should_retry_now(&mut self, new_credentials: Option<&Self::Credentials>) -> bool {
+        new_credentials.is_some()
     }
 }

@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
+use anyhow::{bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::duration::{SECOND, human};
 use crate::host::clock::Uptime;
-use crate::remote::Issued;
 use crate::remote::openstack::Cloud;
+use crate::remote::{CredentialEnd, Issued, Origin};
 
 pub(super) const HANDOVER: Duration = Duration::from_secs(2);
 
 /// Tokens with a large catalog or many groups reach a few KiB.
-const LONGEST_TOKEN: usize = 64 << 10;
+const MAX_TOKEN_BYTES: usize = 64 << 10;
 
 /// Clocks that seem this close agree: an issuer rounds its time, and its reply takes a while.
 const SAME_CLOCK: SignedDuration = SignedDuration::from_secs(2);
@@ -34,7 +35,9 @@ pub struct Token {
     pub last_seen: Uptime,
     /// How far the issuer's clock was ahead of the host's.
     pub skew: SignedDuration,
-    pub cloud: Option<Cloud>,
+    pub origin: Origin,
+    #[serde(default)]
+    pub credential_end: CredentialEnd,
 }
 
 fn expose<S: Serializer>(secret: &SecretString, serializer: S) -> Result<S::Ok, S::Error> {
@@ -48,12 +51,11 @@ impl Token {
         held: Option<&Self>,
         now: Uptime,
         wall: Timestamp,
-    ) -> Result<Self, String> {
+    ) -> anyhow::Result<Self> {
         let text = issued.secret.expose_secret();
-        if text.is_empty() || text.len() > LONGEST_TOKEN || !text.bytes().all(|byte| byte.is_ascii_graphic())
-        {
-            return Err("the issuer gave an empty or malformed token".into());
-        }
+        let is_well_formed =
+            (1..=MAX_TOKEN_BYTES).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
+        ensure!(is_well_formed, "the issuer gave an empty or malformed token");
         // `expires_in` may count from issue, so it only tells how late the issuer's clock is at least.
         let at_least = issued.expires_in.and_then(|life| issued.expires_at.checked_sub(life).ok());
         let issuer_now = issued.issuer_now.unwrap_or(wall).max(at_least.unwrap_or(Timestamp::MIN));
@@ -71,7 +73,8 @@ impl Token {
             secret: issued.secret,
             expires_at: issued.expires_at,
             skew,
-            cloud: issued.cloud,
+            origin: issued.origin,
+            credential_end: issued.credential_end,
         };
         let repeated = held.filter(|held| held.is_same(&token));
         if let Some(held) = repeated {
@@ -83,12 +86,28 @@ impl Token {
             return Ok(token);
         }
         let ago = (now - token.deadline).max((-left).try_into().unwrap_or_default()).max(SECOND);
-        Err(format!("the issuer gave a token that expired {} ago", human(ago)))
+        bail!("the issuer gave a token that expired {} ago", human(ago))
     }
 
     /// What a client of a store needs of it.
     pub fn access(&self) -> (&SecretString, Option<&Cloud>) {
-        (&self.secret, self.cloud.as_ref())
+        (&self.secret, self.cloud())
+    }
+
+    /// What a Keystone token gives access to.
+    pub fn cloud(&self) -> Option<&Cloud> {
+        match &self.origin {
+            Origin::Keystone(cloud) => Some(cloud),
+            Origin::Imds { .. } | Origin::Entra { .. } => None,
+        }
+    }
+
+    /// Whether every program on this host that logs in gets the same token, and not a new one.
+    pub fn is_shared(&self) -> bool {
+        match self.origin {
+            Origin::Imds { .. } => true,
+            Origin::Entra { .. } | Origin::Keystone(_) => false,
+        }
     }
 
     pub fn is_live(&self, now: Uptime) -> bool {
@@ -118,7 +137,7 @@ mod tests {
         expires_in: u32,
         held: Option<&Token>,
         later: u32,
-    ) -> Result<Token, String> {
+    ) -> anyhow::Result<Token> {
         let moment = |offset| Timestamp::from_second(NOW + offset).unwrap();
         let issued = Issued {
             secret: secret.into(),
@@ -126,7 +145,8 @@ mod tests {
             issued_at: None,
             issuer_now: date.map(moment),
             expires_in: Some(expires_in * SECOND),
-            cloud: None,
+            origin: Origin::Keystone(Box::default()),
+            credential_end: CredentialEnd::Never,
         };
         Token::accept(issued, held, Uptime(later * SECOND), moment(later.into()))
     }
@@ -160,7 +180,7 @@ mod tests {
         let again = accept("t", 90, Some(30), 60, Some(&first), 30).unwrap();
         assert_eq!((again.deadline, again.expires_at), (first.deadline, first.expires_at));
         assert_eq!(
-            accept("t", 130, Some(70), 60, Some(&again), 70).unwrap_err(),
+            accept("t", 130, Some(70), 60, Some(&again), 70).unwrap_err().to_string(),
             "the issuer gave a token that expired 10s ago"
         );
     }

@@ -1,32 +1,33 @@
 //! Keeps tokens fresh, and hands them out.
+//!
+//! The `machine` decides, and the `runner` does what it says. Each issuer has a folder.
 
 mod azure;
 pub mod config;
+mod credential_files;
 pub mod endpoint;
 mod files;
 mod formats;
 mod handle;
 mod issuer;
-mod judge;
-mod keeper;
-pub mod keystone;
+mod keystone;
 mod lifetime;
-mod schedule;
-mod worker;
+mod machine;
+mod pinned;
+mod runner;
 
 use std::path::Path;
 
 pub use files::Files;
 pub use formats::Published;
 pub use handle::{CallError, Handle, Tokens};
-use keeper::Keeper;
 pub use lifetime::Token;
 use tokio::sync::watch;
-use worker::Worker;
 
 use crate::health::Reporter;
 use crate::host::changes::Changes;
 use crate::host::store::Store;
+use crate::remote;
 use crate::token::config::Issuer;
 
 /// What one token's task needs.
@@ -45,26 +46,17 @@ pub struct Task<'a> {
 impl Task<'_> {
     /// Never returns.
     pub async fn run(self) {
-        let name = self.reporter.subject().name();
-        let (slot, files) = (self.tokens.slot(name), Files::new(self.runtime_dir, name));
-        let keeper = Keeper::new(self.config.clone(), files, self.reporter.clone(), self.publishes);
-        let work = async {
-            match self.config.issuer {
-                Issuer::Azure(config) => {
-                    let issuer = azure::Imds::new(config, self.runtime_dir);
-                    Worker::new(issuer, &keeper, slot).run(self.clock_steps).await;
-                }
-                Issuer::Keystone(config) => {
-                    let issuer = keystone::Keystone::new(
-                        config,
-                        self.runtime_dir,
-                        self.store.clone(),
-                        self.changes.clone(),
-                    );
-                    Worker::new(issuer, &keeper, slot).run(self.clock_steps).await;
-                }
-            }
-        };
-        tokio::join!(work, keeper.keep(self.changes), keeper.run_hooks(self.store));
+        match &self.config.issuer {
+            Issuer::Azure(config) => runner::run(&self, azure::Azure::new(config, &self)).await,
+            Issuer::Keystone(config) => runner::run(&self, keystone::Keystone::new(config, &self)).await,
+        }
+    }
+}
+
+/// For `hostkeel validate`: reads the credentials and the files that they name, and gives any warnings.
+pub fn validate(issuer: &Issuer) -> Result<Vec<String>, remote::Error> {
+    match issuer {
+        Issuer::Azure(config) => azure::validate(config),
+        Issuer::Keystone(config) => keystone::validate(config),
     }
 }

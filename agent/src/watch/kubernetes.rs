@@ -58,7 +58,7 @@ pub fn hint(error: &Error) -> &'static str {
         Error::Status { status: 400, .. } => "Correct the key that the message is about",
         Error::Status { status: 429, .. } => "The API server is overloaded; the agent keeps trying",
         Error::Absent(_) | Error::Tls { .. } => "Check the kubeconfig that [kubernetes] names",
-        Error::Status { .. } | Error::TooLarge(_) | Error::Failed(_) => {
+        Error::Status { .. } | Error::TooLarge(_) | Error::Catalog(_) | Error::Failed(_) => {
             "Check the API server, and the kubeconfig that [kubernetes] names; the agent keeps trying"
         }
     }

@@ -6,7 +6,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{Config, Context, Driver, Kind, Mode, Section};
 use crate::config::BadKey;
-use crate::token::config::{Issuer, Keys, Token};
+use crate::token::config::{Keys, Token};
 use crate::{remote, token};
 
 impl Kind for Token {
@@ -31,9 +31,6 @@ impl Section for Token {
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
-        match &self.issuer {
-            Issuer::Azure(_) => Ok(Vec::new()),
-            Issuer::Keystone(config) => token::keystone::validate(config),
-        }
+        token::validate(&self.issuer)
     }
 }

@@ -54,6 +54,23 @@ fn a_revoked_token_is_not_handed_out_while_the_next_login_hangs() {
 }
 
 #[test]
+fn a_revoked_token_is_not_handed_out_from_a_full_runtime_dir() {
+    sandbox::isolated(|| {
+        let (script, keystone, mut agent) = start("200ms");
+        agent.stop();
+        let fill = crate::tokens::publishing::small_runtime_dir(&agent);
+        agent.start();
+        assert_eq!(agent.token("os"), "2");
+        agent.await_reason(SUBJECT, "Ok");
+        fill();
+        script.logins_hang.store(true, SeqCst);
+        script.revoked_up_to.store(2, SeqCst);
+        wait::until("it logs in again", || simulator::logins(&keystone).len() > 2);
+        assert_eq!([agent.cli(&["token", "os"]).code, agent.cli(&["exec", "os", "--", "true"]).code], [1, 1]);
+    });
+}
+
+#[test]
 fn check_does_not_take_a_revoked_token_for_a_live_one() {
     sandbox::isolated(|| {
         let (script, _keystone, mut agent) = start("1h");

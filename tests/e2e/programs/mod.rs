@@ -1,6 +1,7 @@
 //! Unmodified programs, with tokens from the agent, against real stores.
 
 mod endpoint;
+mod kubernetes;
 mod rereading;
 mod snapshot;
 mod swift;
@@ -10,7 +11,7 @@ use std::process::Command;
 use hostkeel_tests::agent::{Agent, binary};
 
 /// Runs `script` beside the agent's config, with `hostkeel` on the path and no other credentials.
-fn bash(agent: &Agent, script: &str) -> Command {
+pub fn bash(agent: &Agent, script: &str) -> Command {
     let path = format!("{}:{}", binary().parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut command = Command::new("bash");
     command.args(["-euo", "pipefail", "-c", script]).current_dir(agent.path(""));

@@ -43,3 +43,20 @@ fn curl_swift_rclone_and_the_openstack_cli_upload() {
         }
     });
 }
+
+#[test]
+fn restic_backs_up_and_restores_through_exec() {
+    sandbox::with_openstack(|| {
+        let swift = Swift::new();
+        let mut agent = swift.agent(KEYSTONE, "", "");
+        agent.start();
+        agent.await_reason("token:store", "Ok");
+        agent.write("content", "from restic");
+        let script = r#"export RESTIC_REPOSITORY=swift:backups:/restic RESTIC_PASSWORD=p
+            restic() { hostkeel --config hostkeel.toml exec store -- restic --quiet "$@"; }
+            restic init >&2
+            restic backup content
+            restic dump latest content"#;
+        assert_eq!(Output::of(&mut bash(&agent, script)).success(), "from restic");
+    });
+}

@@ -11,11 +11,11 @@ use hostkeel_tests::sandbox::isolated;
 use hostkeel_tests::wait;
 use serde_json::Value;
 
-const ENDPOINT: &str = "[identity_endpoint]\nsecret_file = 'secret'\n";
-const STORAGE: &str = "api-version=2019-08-01&resource=https://storage.azure.com";
-const SECRET: &str = "X-IDENTITY-HEADER: s3cret";
+pub const ENDPOINT: &str = "[identity_endpoint]\nsecret_file = 'secret'\n";
+pub const STORAGE: &str = "api-version=2019-08-01&resource=https://storage.azure.com";
+pub const SECRET: &str = "X-IDENTITY-HEADER: s3cret";
 
-fn get(query: &str, header: &str) -> (u16, Value) {
+pub fn get(query: &str, header: &str) -> (u16, Value) {
     let url = format!("http://127.0.0.1:8169/token?{query}");
     let output =
         Output::of(Command::new("curl").args(["-s", "-m", "60", "-w", "\n%{http_code}", "-H", header, &url]))
@@ -64,6 +64,27 @@ fn only_configured_tokens_are_served_and_only_with_the_secret() {
             body["expires_on"].as_str().unwrap().parse::<i64>().unwrap() - jiff::Timestamp::now().as_second();
         assert!(body["expires_in"] == "3600" && (3500..=3600).contains(&stated), "{body}");
         assert_eq!(imds.server.requests().len(), 2);
+    });
+}
+
+#[test]
+fn resource_manager_is_served_under_both_its_names_and_a_400_names_what_was_asked_for() {
+    isolated(|| {
+        let imds = Imds::caching(3600);
+        let agent = serving(&(imds.section("t") + &imds.section_for("arm", "https://management.azure.com/")));
+        agent.cli(&["wait"]).success();
+        assert_eq!(
+            get("resource=https://management.core.windows.net/", SECRET).1["access_token"],
+            agent.token("arm")
+        );
+        let (status, body) = get("resource=https://management.core.chinacloudapi.cn/&client_id=abc", SECRET);
+        let why = body["error_description"].as_str().unwrap();
+        assert!(
+            status == 400
+                && why.contains("management.core.chinacloudapi.cn")
+                && why.contains("client id abc"),
+            "{why}"
+        );
     });
 }
 

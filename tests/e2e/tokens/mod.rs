@@ -1,8 +1,10 @@
 //! Tokens, against the IMDS simulator.
 
-mod endpoint;
+pub mod endpoint;
 pub mod handing_over;
 mod imds;
 mod large_replies;
+mod on_change;
 mod outages;
-mod publishing;
+mod pinned;
+pub mod publishing;

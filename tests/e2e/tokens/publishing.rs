@@ -86,17 +86,40 @@ fn a_reader_sees_only_whole_files_across_1000_publications_and_random_kills() {
     });
 }
 
+/// Puts runtime_dir on a small tmpfs, and gives a function that fills it.
+pub fn small_runtime_dir(agent: &Agent) -> impl Fn() + use<> {
+    let run = agent.path("run").display().to_string();
+    shell(&format!("mkdir -p {run} && mount -t tmpfs -o size=256k tmpfs {run}"));
+    move || drop(shell(&format!("! cat /dev/zero > {run}/filler")))
+}
+
+#[test]
+fn the_token_of_an_earlier_identity_is_not_handed_out_from_a_full_tmpfs() {
+    isolated(|| {
+        let imds = Imds::fresh(3600);
+        let mut agent = Agent::new(&imds.section("t"));
+        let fill = small_runtime_dir(&agent);
+        agent.start();
+        agent.await_reason("token:t", "Ok");
+        fill();
+        imds.set_fault(Some(imds::error(400, "Identity not found")));
+        agent.reload(&(imds.section("t") + "client_id = 'other'"));
+        assert!(agent.await_reason("token:t", "Rejected").message.contains("client id other"));
+        assert_eq!(agent.cli(&["token", "t"]).code, 1);
+    });
+}
+
 #[test]
 fn a_full_tmpfs_leaves_the_old_files_whole_and_is_reported() {
     isolated(|| {
         let imds = Imds::fresh(3600);
         let mut agent = Agent::new(&imds.section("t"));
         let run = agent.path("run").display().to_string();
-        shell(&format!("mkdir {run} && mount -t tmpfs -o size=256k tmpfs {run}"));
+        let fill = small_runtime_dir(&agent);
         agent.start();
         agent.await_reason("token:t", "Ok");
         let (token, reader) = (agent.token("t"), Reader::start(agent.path("run/tokens/t")));
-        shell(&format!("! cat /dev/zero > {run}/filler"));
+        fill();
         assert_eq!(agent.cli(&["refresh", "t"]).code, 1);
         assert!(agent.await_reason("token:t", "PublishFailed").message.contains("No space"));
         assert_eq!(agent.token("t"), token);

@@ -148,7 +148,7 @@ fn id(entry: Option<&Entry>) -> Option<u32> {
 }
 
 /// Reads `MAJOR:MINOR`.
-pub(super) fn parse_device(text: &str) -> Option<u64> {
+pub fn parse_device(text: &str) -> Option<u64> {
     let (major, minor) = text.trim().split_once(':')?;
     Some(makedev(major.parse().ok()?, minor.parse().ok()?))
 }
@@ -158,7 +158,7 @@ pub(super) fn has_option(options: &[u8], wanted: &str) -> bool {
 }
 
 /// Undoes the octal escapes, such as `\040`, of mountinfo and fstab.
-pub(super) fn unescape(mut field: &[u8]) -> PathBuf {
+pub fn unescape(mut field: &[u8]) -> PathBuf {
     let mut bytes = Vec::with_capacity(field.len());
     loop {
         field = match field {

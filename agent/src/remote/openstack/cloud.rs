@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Tls;
+use crate::remote::Error;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cloud {
@@ -18,13 +18,12 @@ pub struct Cloud {
     pub tls: Tls,
     /// By service type: its URL for our region and interface, or else what the catalog offers.
     pub endpoints: BTreeMap<String, Result<String, String>>,
-    /// When the password or application credential ends, where Keystone tells.
-    pub credential_expires_at: Option<Timestamp>,
 }
 
 impl Cloud {
-    pub fn endpoint(&self, service_type: &str) -> Result<&str, String> {
-        let missing = || Err(format!("Keystone's catalog has no {service_type} service"));
-        self.endpoints.get(service_type).map_or_else(missing, |found| found.as_deref().map_err(String::clone))
+    pub fn endpoint(&self, service_type: &str) -> Result<&str, Error> {
+        let missing = || Error::Catalog(format!("Keystone's catalog has no {service_type} service"));
+        let found = self.endpoints.get(service_type).ok_or_else(missing)?;
+        found.as_deref().map_err(|why| Error::Catalog(why.clone()))
     }
 }

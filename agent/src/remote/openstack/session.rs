@@ -35,14 +35,14 @@ impl Service {
     }
 
     fn root(self, cloud: &Cloud) -> Result<Url, Error> {
-        let endpoint = cloud.endpoint(self.catalog_type).map_err(Error::Failed)?.trim_end_matches('/');
+        let endpoint = cloud.endpoint(self.catalog_type)?.trim_end_matches('/');
         let root = match self.version {
             Some(version) if !endpoint.ends_with(version) => Url::parse(&format!("{endpoint}/{version}")),
             _ => Url::parse(endpoint),
         };
         root.ok()
             .filter(|root| matches!(root.scheme(), "http" | "https"))
-            .ok_or_else(|| Error::Failed(format!("Keystone's catalog has no HTTP URL for {}", self.name)))
+            .ok_or_else(|| Error::Catalog(format!("Keystone's catalog has no HTTP URL for {}", self.name)))
     }
 }
 
@@ -78,7 +78,7 @@ impl AuthType for HeldToken {
         Ok(self.root.clone())
     }
 
-    /// The token's worker logs in, on its own schedule.
+    /// The token's task logs in, on its own schedule.
     async fn refresh(&self, _: &Client) -> Result<(), osauth::Error> {
         Ok(())
     }

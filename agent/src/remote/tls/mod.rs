@@ -53,14 +53,19 @@ pub fn load(tls: &Tls) -> Result<ClientConfig, Error> {
 /// For `hostkeel validate`, where a token is sent to `url`: reads the files of `tls`, and gives warnings.
 pub fn validate(url: &Url, tls: &Tls) -> Result<Vec<String>, Error> {
     load(tls)?;
+    let warning = format!("the token would travel to {url} in the clear; use https://");
+    Ok(Vec::from_iter((!is_private(url)).then_some(warning)))
+}
+
+/// Whether nobody on the network can read what is sent to `url`.
+pub fn is_private(url: &Url) -> bool {
     let is_local = match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => true,
     };
-    let warning = format!("the token would travel to {url} in the clear; use https://");
-    Ok(Vec::from_iter((url.scheme() == "http" && !is_local).then_some(warning)))
+    url.scheme() != "http" || is_local
 }
 
 impl From<&Tls> for Identity {

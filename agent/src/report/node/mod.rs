@@ -82,7 +82,7 @@ async fn send(settings: &Settings, board: &Board, events: &RefCell<Events>) -> R
 /// `None` for an outage of the API server, which is no fault of the agent.
 fn hint(error: &Error) -> Option<&'static str> {
     match error {
-        Error::Status { status: 408 | 429 | 500.., .. } | Error::Failed(_) => None,
+        Error::Status { status: 408 | 429 | 500.., .. } | Error::Catalog(_) | Error::Failed(_) => None,
         Error::Status { status: 404, .. } => {
             Some("Set `node` in [kubernetes] to the name that `kubectl get nodes` shows")
         }

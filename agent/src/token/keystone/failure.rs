@@ -3,42 +3,43 @@
 use std::time::Duration;
 
 use crate::remote;
-use crate::remote::openstack::credentials::Credentials;
+use crate::remote::openstack::credentials::{Credentials, Method};
 use crate::remote::openstack::keystone::LoginError;
 use crate::token::issuer::{Failure, FailureKind};
 
 const PASSWORD_HINT: &str = "Check the password, the user and the project, and that the account is not locked; \
                              a change to the credentials, or `hostkeel refresh`, ends the wait";
 
-pub fn unusable(trouble: Option<&remote::Error>) -> Failure {
-    let message = trouble.map_or_else(|| "the credentials' disk does not answer".into(), ToString::to_string);
-    match trouble {
-        Some(remote::Error::Absent(_)) => failure(
-            FailureKind::Absent,
-            message,
-            "Check the paths in the config; a file is read as soon as it appears",
-        ),
-        _ => failure(FailureKind::Other, message, "Mend the credentials; `hostkeel validate` checks them"),
-    }
-}
-
 /// The password was refused earlier, and was not sent this time.
-pub fn resting(credentials: &Credentials, wait: Duration) -> Failure {
+pub fn held_back(credentials: &Credentials, wait: Duration) -> Failure {
     let cause = "Keystone refused this password earlier (401), and more tries could lock the account";
     Failure { retry_after: Some(wait), ..rejected(cause, PASSWORD_HINT, credentials) }
 }
 
 pub fn of_login(error: LoginError, credentials: &Credentials) -> Failure {
     match error {
-        LoginError::Refused(error) => rejected(&error.to_string(), PASSWORD_HINT, credentials),
-        LoginError::Barred(error) => {
+        LoginError::WrongPassword(error) => rejected(&error.to_string(), PASSWORD_HINT, credentials),
+        // Keystone words both causes alike. For an unknown id it answers 404.
+        LoginError::Rejected(error)
+            if error.status() == Some(401) && !matches!(credentials.method, Method::Password { .. }) =>
+        {
+            let cause = format!(
+                "the application credential has expired, its secret is wrong, or its user is disabled: {error}"
+            );
+            rejected(
+                &cause,
+                "See its end with `openstack application credential list`, and make a new one",
+                credentials,
+            )
+        }
+        LoginError::Rejected(error) => {
             let hint =
                 "Check the id and the secret, and that the credential, its user and its project still exist";
             Failure { retry_after: error.retry_after(), ..rejected(&error.to_string(), hint, credentials) }
         }
-        LoginError::NeedsSecondFactor => failure(
+        LoginError::NeedsSecondFactor => Failure::new(
             FailureKind::Rejected,
-            "Keystone takes the password, but this user needs multi-factor authentication (MFA)".into(),
+            "Keystone takes the password, but this user needs multi-factor authentication (MFA)",
             "Use an application credential, or a user without MFA rules",
         ),
         LoginError::Other(error) => {
@@ -56,17 +57,13 @@ pub fn of_login(error: LoginError, credentials: &Credentials) -> Failure {
                 ),
                 (_, None) => (FailureKind::Other, "Check auth_url, the route to it, and the proxy variables"),
             };
-            Failure { retry_after: error.retry_after(), ..failure(kind, message, hint) }
+            Failure { retry_after: error.retry_after(), ..Failure::new(kind, message, hint) }
         }
     }
 }
 
-/// A doubt about the file is the likeliest cause of a refusal.
+/// A warning about the file is the likeliest cause of a refusal.
 fn rejected(cause: &str, hint: &str, credentials: &Credentials) -> Failure {
-    let doubts: String = credentials.doubts.iter().map(|doubt| format!("; {doubt}")).collect();
-    failure(FailureKind::Rejected, format!("{}{doubts}", cause.trim_end_matches('.')), hint)
-}
-
-fn failure(kind: FailureKind, message: String, hint: &str) -> Failure {
-    Failure { kind, message, hint: hint.into(), retry_after: None }
+    let warnings: String = credentials.warnings.iter().map(|warning| format!("; {warning}")).collect();
+    Failure::new(FailureKind::Rejected, format!("{}{warnings}", cause.trim_end_matches('.')), hint)
 }

@@ -13,25 +13,25 @@ use ring::digest::{SHA256, digest};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, timeout};
 
-use super::refusals::{Mark, Moment, Refusals};
+use super::refusals::{Fingerprint, Moment, Refusals};
 use crate::duration::SECOND;
 use crate::host::lock;
 use crate::host::store::{Store, private_dir};
 use crate::remote::http;
 
 /// The login ahead ends within this. Any longer, and its process is stopped, or the queue is long.
-const TURN_TIMEOUT: Duration = http::TIMEOUT.saturating_add(SECOND);
+const LOCK_TIMEOUT: Duration = http::TIMEOUT.saturating_add(SECOND);
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
 /// With a password that worked last time, a hung state_dir must not delay the next token.
-const SHORT_PATIENCE: Duration = Duration::from_millis(250);
+const SHORT_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// What the sections of this process share, by login.
 static SHARED: Mutex<BTreeMap<String, Arc<Shared>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
 struct Shared {
-    turn: Arc<tokio::sync::Mutex<()>>,
+    lock: Arc<tokio::sync::Mutex<()>>,
     memory: Mutex<Memory>,
 }
 
@@ -40,13 +40,13 @@ struct Memory {
     refusals: Refusals,
     /// The store could not take the last change, so what it holds is older.
     is_unsaved: bool,
-    accepted: Option<Mark>,
+    accepted: Option<Fingerprint>,
 }
 
 /// The guard of one identity's password.
 pub struct Lockout {
     name: String,
-    mark: Mark,
+    fingerprint: Fingerprint,
     lock_path: PathBuf,
     store: Store,
     shared: Arc<Shared>,
@@ -54,7 +54,7 @@ pub struct Lockout {
 
 /// Holds off other logins until it is dropped.
 #[derive(Default)]
-pub struct Turn {
+pub struct LockGuard {
     among_processes: Option<File>,
     among_sections: Option<OwnedMutexGuard<()>>,
 }
@@ -63,7 +63,7 @@ impl Lockout {
     pub fn new(identity: &str, password: &str, runtime_dir: &Path, store: Store) -> Self {
         let name = format!("refused-{:016x}", u64::from_be_bytes(hash_prefix(identity)));
         Self {
-            mark: Mark::from_be_bytes(hash_prefix(&format!("{identity}\n{password}"))),
+            fingerprint: Fingerprint::from_be_bytes(hash_prefix(&format!("{identity}\n{password}"))),
             lock_path: private_dir(runtime_dir).join(format!("{name}.lock")),
             shared: lock(&SHARED).entry(name.clone()).or_default().clone(),
             name,
@@ -72,37 +72,37 @@ impl Lockout {
     }
 
     /// Waits for the logins ahead, and learns how they went.
-    pub async fn take_turn(&self) -> Turn {
-        let mut turn = Turn::default();
+    pub async fn lock(&self) -> LockGuard {
+        let mut guard = LockGuard::default();
         let queue = async {
-            turn.among_sections = Some(self.shared.turn.clone().lock_owned().await);
-            turn.among_processes = lock_file(&self.lock_path).await;
+            guard.among_sections = Some(self.shared.lock.clone().lock_owned().await);
+            guard.among_processes = lock_file(&self.lock_path).await;
         };
-        let _ = timeout(TURN_TIMEOUT, queue).await;
-        let has_worked = self.memory().accepted == Some(self.mark);
-        let patience = if has_worked { SHORT_PATIENCE } else { TURN_TIMEOUT };
-        if let Ok(Ok(stored)) = timeout(patience, self.store.load(&self.name)).await
+        let _ = timeout(LOCK_TIMEOUT, queue).await;
+        let has_worked = self.memory().accepted == Some(self.fingerprint);
+        let limit = if has_worked { SHORT_TIMEOUT } else { LOCK_TIMEOUT };
+        if let Ok(Ok(stored)) = timeout(limit, self.store.load(&self.name)).await
             && !self.memory().is_unsaved
         {
             self.memory().refusals = stored.unwrap_or_default();
         }
-        turn
+        guard
     }
 
-    /// How long the password must still rest, as far as this process knows.
+    /// How long the password must still wait, as far as this process knows.
     pub fn wait(&self) -> Duration {
-        self.memory().refusals.wait(self.mark, &Moment::now())
+        self.memory().refusals.wait(self.fingerprint, &Moment::now())
     }
 
     pub async fn note_refused(&self) {
         self.memory().accepted = None;
-        self.memory().refusals.add(self.mark, Moment::now());
+        self.memory().refusals.add(self.fingerprint, Moment::now());
         self.save().await;
     }
 
     pub async fn note_accepted(&self) {
-        self.memory().accepted = Some(self.mark);
-        if self.memory().refusals.forget(self.mark) {
+        self.memory().accepted = Some(self.fingerprint);
+        if self.memory().refusals.forget(self.fingerprint) {
             self.save().await;
         }
     }
@@ -155,10 +155,10 @@ mod tests {
         let lockout =
             |password| Lockout::new("unwritable", password, &dir.path().join("run"), store_in(dir.path()));
         lockout("wrong").note_refused().await;
-        for (password, rests) in [("wrong", true), ("other", false)] {
+        for (password, waits) in [("wrong", true), ("other", false)] {
             let lockout = lockout(password);
-            let _turn = lockout.take_turn().await;
-            assert_eq!(!lockout.wait().is_zero(), rests);
+            let _guard = lockout.lock().await;
+            assert_eq!(!lockout.wait().is_zero(), waits);
         }
     }
 
@@ -172,8 +172,8 @@ mod tests {
         let is_hung = store.load::<u8>("other").await.is_err();
 
         let lockout = Lockout::new("hung", "right", &dir.path().join("run"), store);
-        let turn = lockout.take_turn().await;
+        let guard = lockout.lock().await;
         drop(release);
-        assert!(is_hung && turn.among_processes.is_some() && lockout.wait().is_zero());
+        assert!(is_hung && guard.among_processes.is_some() && lockout.wait().is_zero());
     }
 }

@@ -1,4 +1,4 @@
-//! Which passwords Keystone has refused for one login, and how long each must rest.
+//! Which passwords Keystone has refused for one login, and how long each must wait.
 
 use std::time::Duration;
 
@@ -9,17 +9,18 @@ use crate::duration::{DAY, HOUR};
 use crate::host::clock::{self, Uptime};
 
 /// Two sections may hold two different wrong passwords, and neither may make us forget the other.
-const MOST_KEPT: usize = 8;
+const MAX_KEPT: usize = 8;
 
 /// 16 bits of a password's hash: enough to see a change, and too few to confirm a guess.
-pub type Mark = u16;
+pub type Fingerprint = u16;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Refusals(Vec<Refusal>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Refusal {
-    password_mark: Mark,
+    #[serde(rename = "password_mark")]
+    password_fingerprint: Fingerprint,
     count: u32,
     last: Moment,
 }
@@ -46,29 +47,29 @@ impl Moment {
 }
 
 impl Refusals {
-    /// How long the password must still rest; zero if it may be tried.
-    pub fn wait(&self, mark: Mark, now: &Moment) -> Duration {
-        self.find(mark).map_or(Duration::ZERO, |refusal| {
-            let rest = HOUR.saturating_mul(2u32.saturating_pow(refusal.count.saturating_sub(1))).min(DAY);
+    /// How long the password must still wait; zero if it may be tried.
+    pub fn wait(&self, fingerprint: Fingerprint, now: &Moment) -> Duration {
+        self.find(fingerprint).map_or(Duration::ZERO, |refusal| {
+            let wait = HOUR.saturating_mul(2u32.saturating_pow(refusal.count.saturating_sub(1))).min(DAY);
             // A refusal from an earlier boot is at least as old as this boot.
-            rest.saturating_sub(now.since(&refusal.last).unwrap_or(now.uptime.0))
+            wait.saturating_sub(now.since(&refusal.last).unwrap_or(now.uptime.0))
         })
     }
 
-    pub fn add(&mut self, mark: Mark, now: Moment) {
-        let count = self.find(mark).map_or(1, |refusal| refusal.count.saturating_add(1));
-        self.forget(mark);
-        self.0.insert(0, Refusal { password_mark: mark, count, last: now });
-        self.0.truncate(MOST_KEPT);
+    pub fn add(&mut self, fingerprint: Fingerprint, now: Moment) {
+        let count = self.find(fingerprint).map_or(1, |refusal| refusal.count.saturating_add(1));
+        self.forget(fingerprint);
+        self.0.insert(0, Refusal { password_fingerprint: fingerprint, count, last: now });
+        self.0.truncate(MAX_KEPT);
     }
 
     /// True if there was something to forget.
-    pub fn forget(&mut self, mark: Mark) -> bool {
-        self.0.extract_if(.., |refusal| refusal.password_mark == mark).count() > 0
+    pub fn forget(&mut self, fingerprint: Fingerprint) -> bool {
+        self.0.extract_if(.., |refusal| refusal.password_fingerprint == fingerprint).count() > 0
     }
 
-    fn find(&self, mark: Mark) -> Option<&Refusal> {
-        self.0.iter().find(|refusal| refusal.password_mark == mark)
+    fn find(&self, fingerprint: Fingerprint) -> Option<&Refusal> {
+        self.0.iter().find(|refusal| refusal.password_fingerprint == fingerprint)
     }
 }
 
@@ -93,7 +94,7 @@ mod tests {
         refusals.add(8, now.clone());
         assert!(refusals.forget(7) && !refusals.forget(7));
         refusals.add(7, now.clone());
-        assert_eq!([7, 8].map(|mark| refusals.wait(mark, &now)), [HOUR; 2]);
+        assert_eq!([7, 8].map(|fingerprint| refusals.wait(fingerprint, &now)), [HOUR; 2]);
     }
 
     #[test]

@@ -27,7 +27,7 @@ pub async fn look(router: &str, token: &Token) -> Result<Listing, Error> {
     if attached.is_empty() && !listing.routes.is_empty() {
         return Err(Error::Failed("Neutron lists no port of the router in any subnet".into()));
     }
-    let project = token.cloud.as_ref().and_then(|cloud| cloud.project_id.as_deref());
+    let project = token.cloud().and_then(|cloud| cloud.project_id.as_deref());
     for (network, subnets) in attached {
         add_network(&neutron, &network, subnets, project, &mut listing).await?;
     }
@@ -147,7 +147,7 @@ pub fn undo(router: &str, route: &Route) -> Vec<String> {
 }
 
 async fn connect(token: &Token) -> Result<Neutron, Error> {
-    let cloud = token.cloud.as_ref().ok_or_else(|| Error::Failed("the token is not from Keystone".into()))?;
+    let cloud = token.cloud().ok_or_else(|| Error::Failed("the token is not from Keystone".into()))?;
     Neutron::new(&token.secret, cloud).await
 }
 

@@ -22,6 +22,7 @@ pub struct Consumer {
     pub token: String,
     /// Changes when that token's earlier times no longer say anything about the program's.
     pub whose: String,
+    /// What to assume until there is a token.
     pub login: Login,
     /// The program's name, then whole arguments. Never empty.
     pub process: Vec<String>,
@@ -33,7 +34,7 @@ pub struct Consumer {
 pub enum Login {
     /// The token that IMDS is serving to the whole VM.
     Shared,
-    /// A new token from Keystone.
+    /// A new token, from Keystone or Entra ID.
     Own,
 }
 
@@ -115,7 +116,7 @@ impl Kind for Consumer {
         let Keys { token, process, allow_downtime, .. } = keys;
         let (whose, login, keystone) =
             match &config.token(&token).map_err(|why| bad_key("token", why))?.issuer {
-                Issuer::Azure(azure) => (azure.whose(), Login::Shared, None),
+                Issuer::Azure(azure) => (azure.identity_key(), Login::Shared, None),
                 Issuer::Keystone(keystone) => (token.clone(), Login::Own, Some(keystone.clone())),
             };
         require(

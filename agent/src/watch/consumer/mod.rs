@@ -79,8 +79,15 @@ impl ConsumerWatcher {
         <[Process; 1]>::try_from(&self.seen.processes[..]).ok().map(|[process]| process)
     }
 
+    /// With an azure.json, only a token tells which issuer it is.
+    fn login(&self) -> Login {
+        self.token
+            .newest()
+            .map_or(self.config.login, |token| if token.is_shared() { Login::Shared } else { Login::Own })
+    }
+
     fn expiry(&self) -> Option<Expiry> {
-        self.memory.history.expiry(self.config.login, self.only_process()?.started)
+        self.memory.history.expiry(self.login(), self.only_process()?.started)
     }
 
     async fn look(&mut self) -> io::Result<()> {
@@ -93,7 +100,7 @@ impl ConsumerWatcher {
         self.note_token();
         let started = self.only_process().map(|process| process.started);
         let unanswered = started.filter(|&started| !self.memory.history.has_answer_since(started));
-        if let Some(started) = unanswered.filter(|_| has_changed && self.config.login == Login::Shared) {
+        if let Some(started) = unanswered.filter(|_| has_changed && self.login() == Login::Shared) {
             // The start is rounded up to a tick, and an answer before that would not count.
             tokio::time::sleep(started - Uptime::now()).await;
             // What IMDS serves now is the best evidence of what the new process got.
@@ -173,7 +180,7 @@ impl ConsumerWatcher {
             self.seen.obstacle = None;
             return;
         };
-        let has_later_token = self.config.login == Login::Own || self.memory.history.outlives(expiry, now);
+        let has_later_token = self.login() == Login::Own || self.memory.history.outlives(expiry, now);
         // In the handover the agent has no token to look with, and that is no obstacle.
         if has_later_token || self.token.current().is_some() || now >= expiry.latest + HANDOVER {
             let obstacle = self.preflight(restart, process).await.err();

@@ -81,6 +81,10 @@ pub fn etcd_3_5(program: &str) -> PathBuf {
     tools().join("etcd-3.5/usr/bin").join(program)
 }
 
+pub fn kubectl_path() -> PathBuf {
+    tools().join("kubectl/bin/kubectl")
+}
+
 fn tools() -> PathBuf {
     std::env::var_os("HOSTKEEL_TOOLS")
         .expect("HOSTKEEL_TOOLS is not set; run this test through tests/run")

@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{ENCRYPTION_CONFIG, GATEWAY, Options, runs_sleep, search_path, tools};
+use super::{ENCRYPTION_CONFIG, GATEWAY, Options, kubectl_path, runs_sleep, search_path};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Program {
@@ -159,7 +159,7 @@ impl Node {
 
     /// As the administrator, against this node's API server.
     pub fn kubectl(&self, arguments: &[&str]) -> Output {
-        let mut command = Command::new(tools().join("kubectl/bin/kubectl"));
+        let mut command = Command::new(kubectl_path());
         command.env("KUBECONFIG", self.file("super-admin.conf")).env("HOME", self.dir.path());
         Output::of(command.args(arguments))
     }

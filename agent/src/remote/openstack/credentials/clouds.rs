@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use anyhow::{Context, bail};
+
 use super::Settings;
 use super::settings::{is_secret, normal_name};
 use crate::yaml::Node;
 
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 pub struct Documents {
     pub clouds: Node,
@@ -17,20 +19,20 @@ pub struct Documents {
 
 impl Documents {
     /// The name of the only cloud, or else the names of all.
-    pub fn only_cloud(&self) -> Result<&str, String> {
+    pub fn only_cloud(&self) -> anyhow::Result<&str> {
         match Vec::from_iter(self.names())[..] {
-            [] => Err("it has no entry under `clouds`".into()),
+            [] => bail!("it has no entry under `clouds`"),
             [name] => Ok(name),
-            _ => Err(format!("it has several clouds; set `cloud` to one of {}", self.listing())),
+            _ => bail!("it has several clouds; set `cloud` to one of {}", self.listing()),
         }
     }
 
     /// `region` replaces the file's own choice.
-    pub fn settings(&self, name: &str, region: Option<&str>, dir: &Path) -> Result<Settings, String> {
+    pub fn settings(&self, name: &str, region: Option<&str>, dir: &Path) -> anyhow::Result<Settings> {
         let own = [&self.clouds, &self.secure].map(|document| entry(document, "clouds", name));
         let own: Vec<_> = own.into_iter().flatten().collect();
         if own.is_empty() {
-            return Err(format!("it has no cloud {name:?}, only: {}", self.listing()));
+            bail!("it has no cloud {name:?}, only: {}", self.listing());
         }
         let profile = last(&own, "profile").or_else(|| last(&own, "cloud")).and_then(Node::text);
         let public = profile.and_then(|profile| entry(&self.public, "public_clouds", profile));
@@ -50,7 +52,7 @@ impl Documents {
             settings.set("region_name", region);
         }
         if let (Some(profile), None, None) = (profile, public, settings.get("auth_url")) {
-            return Err(format!("it has no auth_url, and no clouds-public.yaml beside it has {profile:?}"));
+            bail!("it has no auth_url, and no clouds-public.yaml beside it has {profile:?}");
         }
         fill_in_region(&mut settings)?;
         Ok(settings)
@@ -62,7 +64,7 @@ impl Documents {
     }
 
     fn listing(&self) -> String {
-        Vec::from_iter(self.names().into_iter().take(MOST_LISTED)).join(", ")
+        Vec::from_iter(self.names().into_iter().take(MAX_LISTED)).join(", ")
     }
 }
 
@@ -82,13 +84,13 @@ fn region_name(region: &Node) -> Option<&str> {
     field(region, "name").unwrap_or(region).text()
 }
 
-fn flatten(layer: &Node, dir: &Path) -> Result<Settings, String> {
+fn flatten(layer: &Node, dir: &Path) -> anyhow::Result<Settings> {
     let mut pairs = Vec::new();
     for (key, value) in layer.entries() {
         let name = normal_name(key);
         match value {
             Node::List(_) | Node::Map(_) if is_secret(&name) => {
-                return Err(format!("{name} starts with a bracket; put it in quotes"));
+                bail!("{name} starts with a bracket; put it in quotes");
             }
             // A path here is the CA, as Python's requests has it.
             Node::Text(path) if name == "verify" && path.contains('/') => pairs.push(("ca_file", &**path)),
@@ -99,10 +101,10 @@ fn flatten(layer: &Node, dir: &Path) -> Result<Settings, String> {
     Ok(Settings::new(pairs.into_iter().map(|(name, text)| (name, text.into())), dir))
 }
 
-fn fill_in_region(settings: &mut Settings) -> Result<(), String> {
+fn fill_in_region(settings: &mut Settings) -> anyhow::Result<()> {
     const PLACEHOLDER: &str = "{region_name}";
     if let Some(url) = settings.owned("auth_url").filter(|url| url.contains(PLACEHOLDER)) {
-        let region = settings.get("region_name").ok_or("auth_url holds {region_name}, so set `region`")?;
+        let region = settings.get("region_name").context("auth_url holds {region_name}, so set `region`")?;
         settings.set("auth_url", &url.replace(PLACEHOLDER, region));
     }
     Ok(())

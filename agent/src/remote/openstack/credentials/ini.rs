@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use anyhow::{Context, anyhow};
+
 use super::settings::{Settings, Value, is_secret, normal_name};
 
 const COMMENT: [char; 2] = ['#', ';'];
@@ -11,8 +13,8 @@ pub fn section(line: &str) -> Option<String> {
     Some(normal_name(line.trim_start().strip_prefix('[')?.split_once(']')?.0))
 }
 
-pub fn read(text: &str, dir: &Path) -> Result<Settings, String> {
-    let settings = |name, dialect| Ok::<_, String>(Settings::new(pairs(text, name, dialect)?, dir));
+pub fn read(text: &str, dir: &Path) -> anyhow::Result<Settings> {
+    let settings = |name, dialect| anyhow::Ok(Settings::new(pairs(text, name, dialect)?, dir));
     let kops = settings("default", go_ini_value)?;
     if kops.get("auth_url").is_some() {
         return Ok(kops.over(settings("global", go_ini_value)?).over(settings("swift", go_ini_value)?));
@@ -28,7 +30,7 @@ pub fn read(text: &str, dir: &Path) -> Result<Settings, String> {
 /// Reads a value, and tells whether a comment ended it outside quotes.
 type Dialect = fn(&str) -> Result<(String, bool), &'static str>;
 
-fn pairs<'a>(text: &'a str, wanted: &str, dialect: Dialect) -> Result<Vec<(&'a str, Value)>, String> {
+fn pairs<'a>(text: &'a str, wanted: &str, dialect: Dialect) -> anyhow::Result<Vec<(&'a str, Value)>> {
     let (mut pairs, mut is_inside) = (Vec::new(), false);
     let mut lines = text.lines().map(str::trim_end).zip(1..);
     while let Some((line, number)) = lines.next() {
@@ -36,21 +38,22 @@ fn pairs<'a>(text: &'a str, wanted: &str, dialect: Dialect) -> Result<Vec<(&'a s
         if let Some(name) = section(line) {
             is_inside = name == wanted;
         } else if is_inside && !line.is_empty() && !line.starts_with(COMMENT) {
-            let (name, raw) = split(line).ok_or_else(|| format!("line {number} is not `name = value`"))?;
+            let (name, raw) = split(line).with_context(|| format!("line {number} is not `name = value`"))?;
             let mut raw = raw.to_owned();
             while raw.ends_with('\\') {
                 raw.pop();
                 raw += lines.next().map_or("", |(line, _)| line);
             }
-            let (text, was_cut) = dialect(&raw).map_err(|cause| format!("line {number} {cause}"))?;
-            let doubt = if was_cut && is_secret(name) {
+            let (text, was_cut) = dialect(&raw).map_err(|cause| anyhow!("line {number} {cause}"))?;
+            let warning = if was_cut && is_secret(name) {
                 Some("`#` or `;` starts a comment and cuts the secret short")
             } else {
                 let has_single_quotes = raw.starts_with('\'') && text.len() > 1 && text.starts_with('\'');
                 (has_single_quotes && text.ends_with('\'')).then_some("single quotes are part of the value")
             };
-            let doubt = doubt.map(|doubt| format!("on line {number}, {doubt}; put it in double quotes"));
-            pairs.push((name, Value { text: Some(text), doubt }));
+            let warning =
+                warning.map(|warning| format!("on line {number}, {warning}; put it in double quotes"));
+            pairs.push((name, Value { text: Some(text), warning }));
         }
     }
     Ok(pairs)

@@ -14,11 +14,21 @@ mod tests;
 
 use std::path::PathBuf;
 
-use secrecy::{ExposeSecret, SecretString};
-
 use self::settings::Settings;
 use crate::config::Tls;
-use crate::remote::Error;
+use crate::remote::{Error, Secret};
+
+/// Where the credentials are, and what overrides them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    /// Where it is absent, the credentials are the `OS_*` variables of the environment.
+    pub credentials: Option<PathBuf>,
+    pub cloud: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub ca: Option<PathBuf>,
+    pub region: Option<String>,
+    pub interface: Option<String>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Credentials {
@@ -31,7 +41,7 @@ pub struct Credentials {
     pub interface: String,
     pub tls: Tls,
     /// What was read as its own program reads it, but perhaps not as its author meant.
-    pub doubts: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,31 +72,13 @@ pub enum Domain {
     Name(String),
 }
 
-#[derive(Clone, Debug)]
-pub struct Secret(SecretString);
-
-impl Secret {
-    pub fn expose(&self) -> &str {
-        self.0.expose_secret()
-    }
-}
-
-impl PartialEq for Secret {
-    fn eq(&self, other: &Self) -> bool {
-        self.expose() == other.expose()
-    }
-}
-
 /// Reads the credentials, and checks the certificates that they name. It blocks.
-pub fn load(config: &crate::token::config::Keystone) -> Result<Credentials, Error> {
+pub fn load(config: &Config) -> Result<Credentials, Error> {
     load_noting_files(config, &mut Vec::new())
 }
 
 /// The same, and adds to `files` each path that has a say in the result, be it there or not.
-pub fn load_noting_files(
-    config: &crate::token::config::Keystone,
-    files: &mut Vec<PathBuf>,
-) -> Result<Credentials, Error> {
+pub fn load_noting_files(config: &Config, files: &mut Vec<PathBuf>) -> Result<Credentials, Error> {
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();

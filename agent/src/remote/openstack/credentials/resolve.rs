@@ -2,20 +2,21 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Context, bail};
 use url::Url;
 
 use super::settings::is_secret;
-use super::{Credentials, Domain, Method, Named, Scope, Secret, Settings};
+use super::{Credentials, Domain, Method, Named, Scope, Settings};
 use crate::config::Tls;
 
 /// `supplied` is the content of `password_file`.
-pub fn credentials(settings: &Settings, supplied: Option<&str>) -> Result<Credentials, String> {
-    let mut doubts = Vec::new();
+pub fn credentials(settings: &Settings, supplied: Option<&str>) -> anyhow::Result<Credentials> {
+    let mut warnings = Vec::new();
     for (name, value) in settings.values() {
-        match &value.doubt {
+        match &value.warning {
             Some(_) if is_secret(name) && supplied.is_some() => {}
-            Some(doubt) if is_secret(name) || value.text.is_some() => doubts.push(doubt.clone()),
-            Some(why) => return Err(format!("{name} cannot be told: {why}")),
+            Some(warning) if is_secret(name) || value.text.is_some() => warnings.push(warning.clone()),
+            Some(why) => bail!("{name} cannot be told: {why}"),
             None => {}
         }
     }
@@ -23,37 +24,37 @@ pub fn credentials(settings: &Settings, supplied: Option<&str>) -> Result<Creden
     let (method, secret_name) = if uses_application_credential(settings, supplied.is_some())? {
         (application_credential(settings)?, "application_credential_secret")
     } else {
-        let user = user(settings).ok_or("it names no user and no application credential")?;
+        let user = user(settings).context("it names no user and no application credential")?;
         (Method::Password { user, scope: scope(settings) }, "password")
     };
-    let secret = supplied.or(settings.get(secret_name)).ok_or_else(|| {
-        let why: String = doubts.iter().map(|doubt| format!(" ({doubt})")).collect();
+    let secret = supplied.or(settings.get(secret_name)).with_context(|| {
+        let why: String = warnings.iter().map(|warning| format!(" ({warning})")).collect();
         format!("the {secret_name} is missing{why}; add it, or set `password_file` to a file that holds it")
     })?;
     Ok(Credentials {
         auth_url,
         method,
-        secret: Secret(secret.into()),
+        secret: secret.into(),
         region: settings.owned("region_name").filter(|region| region != "*"),
         interface: interface(settings)?,
         tls: tls(settings)?,
-        doubts,
+        warnings,
     })
 }
 
-fn auth_url(settings: &Settings) -> Result<String, String> {
-    let text = settings.get("auth_url").ok_or("it has no auth_url (OS_AUTH_URL, auth-url or identity)")?;
+fn auth_url(settings: &Settings) -> anyhow::Result<String> {
+    let text = settings.get("auth_url").context("it has no auth_url (OS_AUTH_URL, auth-url or identity)")?;
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or("auth_url is not a URL that starts with https:// or http://")?;
+    let url = url.context("auth_url is not a URL that starts with https:// or http://")?;
     if !url.username().is_empty() || url.password().is_some() {
-        return Err("auth_url must not hold a user or a password".into());
+        bail!("auth_url must not hold a user or a password");
     }
     let path = url.path().trim_end_matches('/');
     let path = path.strip_suffix("/auth/tokens").unwrap_or(path);
     let (parent, last) = path.rsplit_once('/').unwrap_or_default();
     let prefix = match last.to_ascii_lowercase().as_str() {
         "v2" | "v2.0" => {
-            return Err("auth_url ends in /v2.0, and only Identity v3 is supported; end it in /v3".into());
+            bail!("auth_url ends in /v2.0, and only Identity v3 is supported; end it in /v3");
         }
         "v3" | "v3.0" => parent,
         _ => path,
@@ -61,7 +62,7 @@ fn auth_url(settings: &Settings) -> Result<String, String> {
     Ok(format!("{}{prefix}/v3", url.origin().ascii_serialization()))
 }
 
-fn uses_application_credential(settings: &Settings, has_password_file: bool) -> Result<bool, String> {
+fn uses_application_credential(settings: &Settings, has_password_file: bool) -> anyhow::Result<bool> {
     let has = |name| settings.get(name).is_some();
     let has_password = has("password") || has_password_file;
     let is_named = has("application_credential_id") || has("application_credential_name");
@@ -71,21 +72,22 @@ fn uses_application_credential(settings: &Settings, has_password_file: bool) -> 
         Some("password" | "v3password") if has_password && user(settings).is_some() => Ok(false),
         None | Some("password" | "v3password") if has("password") => Ok(is_named && has_secret),
         None | Some("password" | "v3password") => Ok(is_named || has_secret),
-        Some(other) => Err(format!(
+        Some(other) => bail!(
             "auth_type {:?} is not supported; use a password or an application credential",
             other.split_whitespace().next().unwrap_or_default()
-        )),
+        ),
     }
 }
 
-fn application_credential(settings: &Settings) -> Result<Method, String> {
+fn application_credential(settings: &Settings) -> anyhow::Result<Method> {
     if let Some(id) = settings.owned("application_credential_id") {
         return Ok(Method::ApplicationCredentialId(id));
     }
     let name = settings.owned("application_credential_name");
     Ok(Method::ApplicationCredentialName {
-        name: name.ok_or("the application credential has neither an id nor a name")?,
-        user: user(settings).ok_or("an application credential given by name needs its user's name or id")?,
+        name: name.context("the application credential has neither an id nor a name")?,
+        user: user(settings)
+            .context("an application credential given by name needs its user's name or id")?,
     })
 }
 
@@ -118,17 +120,17 @@ fn scope(settings: &Settings) -> Option<Scope> {
         .or_else(|| domain(settings, "").map(Scope::Domain))
 }
 
-fn interface(settings: &Settings) -> Result<String, String> {
+fn interface(settings: &Settings) -> anyhow::Result<String> {
     match settings.get("interface").unwrap_or("public").to_ascii_lowercase().trim_end_matches("url") {
         name @ ("public" | "internal" | "admin") => Ok(name.into()),
-        _ => Err("interface must be public, internal or admin".into()),
+        _ => bail!("interface must be public, internal or admin"),
     }
 }
 
-fn tls(settings: &Settings) -> Result<Tls, String> {
+fn tls(settings: &Settings) -> anyhow::Result<Tls> {
     let path = |name| settings.get(name).map(PathBuf::from);
     if path("key").is_some() && path("cert").is_none() {
-        return Err("it names a client key, but no client certificate".into());
+        bail!("it names a client key, but no client certificate");
     }
     let insecure = settings.flag("insecure")? == Some(true) || settings.flag("verify")? == Some(false);
     Ok(Tls { ca: path("cacert").filter(|_| !insecure), cert: path("cert"), key: path("key"), insecure })

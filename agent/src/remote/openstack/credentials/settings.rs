@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use anyhow::bail;
+
 /// Each setting that counts, then its other names in openrc, cloud.conf and kops's file.
 const NAMES: &[&[&str]] = &[
     &["auth_url", "identity"],
@@ -48,18 +50,18 @@ pub struct Value {
     /// `None` where it cannot be known.
     pub text: Option<String>,
     /// Why it cannot be known, or may not be what its author meant.
-    pub doubt: Option<String>,
+    pub warning: Option<String>,
 }
 
 impl Value {
     pub fn unknown(why: String) -> Self {
-        Self { text: None, doubt: Some(why) }
+        Self { text: None, warning: Some(why) }
     }
 }
 
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
-        Self { text: Some(text.into()), doubt: None }
+        Self { text: Some(text.into()), warning: None }
     }
 }
 
@@ -111,11 +113,11 @@ impl Settings {
         }
     }
 
-    pub fn flag(&self, name: &str) -> Result<Option<bool>, String> {
+    pub fn flag(&self, name: &str) -> anyhow::Result<Option<bool>> {
         let parse = |value: &str| match value.to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" => Ok(false),
-            _ => Err(format!("{name} must be true or false")),
+            _ => bail!("{name} must be true or false"),
         };
         self.get(name).map(parse).transpose()
     }
@@ -135,13 +137,13 @@ pub fn without_os_prefix(name: &str) -> Option<&str> {
     name.split_at_checked(3).filter(|(prefix, _)| prefix.eq_ignore_ascii_case("OS_")).map(|(_, rest)| rest)
 }
 
-fn tidy(name: &str, Value { text, doubt }: Value, dir: &Path) -> Option<Value> {
+fn tidy(name: &str, Value { text, warning }: Value, dir: &Path) -> Option<Value> {
     let text = match text.as_deref().map(|text| if is_secret(name) { text } else { text.trim() }) {
-        // A secret that was cut down to nothing is missing, and its doubt says why.
-        Some("") if is_secret(name) => return doubt.map(Value::unknown),
+        // A secret that was cut down to nothing is missing, and its warning says why.
+        Some("") if is_secret(name) => return warning.map(Value::unknown),
         Some("") => return None,
         Some(path) if PATHS.contains(&name) => Some(dir.join(path).display().to_string()),
         other => other.map(Into::into),
     };
-    Some(Value { text, doubt })
+    Some(Value { text, warning })
 }

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use anyhow::{anyhow, bail};
+
 use super::clouds::Documents;
 use super::settings::{Settings, normal_name};
-use super::{Credentials, ini, openrc, resolve};
+use super::{Config, Credentials, ini, openrc, resolve};
 use crate::input;
 use crate::remote::{Error, tls};
+use crate::text::LOOKALIKES;
 use crate::yaml::{self, Node};
 
 /// Where openstacksdk and gophercloud look last, and the one place that suits a daemon.
 const SYSTEM_CLOUDS: &str = "/etc/openstack/clouds.yaml";
 
-/// What a web page or a word processor leaves in pasted text, and the eye does not notice.
-const LOOKALIKES: [char; 6] = ['\u{a0}', '\u{200b}', '“', '”', '‘', '’'];
-
 struct Source<'a> {
-    config: &'a crate::token::config::Keystone,
+    config: &'a Config,
     environment: &'a BTreeMap<String, String>,
     /// Each path that was looked at.
     files: &'a mut Vec<PathBuf>,
@@ -33,7 +33,7 @@ enum Format {
 }
 
 pub fn load(
-    config: &crate::token::config::Keystone,
+    config: &Config,
     environment: &BTreeMap<String, String>,
     files: &mut Vec<PathBuf>,
 ) -> Result<Credentials, Error> {
@@ -41,7 +41,7 @@ pub fn load(
     match (source.credentials(), source.lookalike) {
         (Err(Error::Failed(cause)), Some(lookalike)) => Err(Error::Failed(format!("{cause}; {lookalike}"))),
         (read, lookalike) => read.map(|mut credentials| {
-            credentials.doubts.extend(lookalike);
+            credentials.warnings.extend(lookalike);
             credentials
         }),
     }
@@ -68,8 +68,8 @@ impl Source<'_> {
         }
         let secret = config.password_file.as_deref().map(|path| self.secret(path)).transpose()?;
         let mut credentials = resolve::credentials(&settings, secret.as_deref()).map_err(within(&origin))?;
-        for doubt in &mut credentials.doubts {
-            *doubt = format!("{origin}: {doubt}");
+        for warning in &mut credentials.warnings {
+            *warning = format!("{origin}: {warning}");
         }
         self.files.extend(credentials.tls.files());
         tls::load(&credentials.tls)?;
@@ -148,9 +148,9 @@ impl Source<'_> {
 
     fn secret(&mut self, path: &Path) -> Result<String, Error> {
         match self.read(path)?.trim_end_matches('\n') {
-            "" => Err(within(path.display())("it is empty".into())),
+            "" => Err(within(path.display())(anyhow!("it is empty"))),
             text if text.contains('\n') => {
-                Err(within(path.display())("it must hold one line, the secret".into()))
+                Err(within(path.display())(anyhow!("it must hold one line, the secret")))
             }
             secret => Ok(secret.into()),
         }
@@ -172,7 +172,7 @@ impl Source<'_> {
     }
 }
 
-fn format(text: &str) -> Result<Format, String> {
+fn format(text: &str) -> anyhow::Result<Format> {
     let lines =
         || text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', ';']));
     let opens_clouds = |line: &str| {
@@ -180,7 +180,7 @@ fn format(text: &str) -> Result<Format, String> {
             .is_some_and(|(key, _)| normal_name(&key.replace(['"', '\'', '{'], "")) == "clouds")
     };
     if lines().next().is_none() {
-        Err("it is empty".into())
+        bail!("it is empty")
     } else if lines().any(opens_clouds) {
         Ok(Format::CloudsYaml)
     } else if lines().filter_map(ini::section).any(|name| name == "global" || name == "default") {
@@ -188,10 +188,12 @@ fn format(text: &str) -> Result<Format, String> {
     } else if lines().any(|line| line.contains('=') && line.to_ascii_uppercase().contains("OS_")) {
         Ok(Format::Openrc)
     } else {
-        Err("it holds no OpenStack credentials: no `clouds:`, no [Global] or [Default] section, no OS_* variable".into())
+        bail!(
+            "it holds no OpenStack credentials: no `clouds:`, no [Global] or [Default] section, no OS_* variable"
+        )
     }
 }
 
-fn within(origin: impl Display) -> impl Fn(String) -> Error {
+fn within(origin: impl Display) -> impl Fn(anyhow::Error) -> Error {
     move |cause| Error::Failed(format!("{origin}: {cause}"))
 }

@@ -6,7 +6,6 @@ mod request;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use reqwest::RequestBuilder;
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -17,7 +16,7 @@ pub use self::request::who;
 use super::Cloud;
 use super::credentials::{Credentials, Method};
 use crate::remote::http::{Client, Limit, Reply, secret_header};
-use crate::remote::{Error, Issued, quote};
+use crate::remote::{CredentialEnd, Error, Issued, Origin, quote};
 
 const SERVICE: &str = "Keystone";
 
@@ -26,10 +25,10 @@ const EXPIRY_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub enum LoginError {
-    /// Keystone does not take the secret or the scope. For a password, this counts towards a lockout.
-    Refused(Error),
-    /// The user, the trust or the application credential is unknown or barred.
-    Barred(Error),
+    /// Keystone does not take the password or the scope. This counts towards a lockout.
+    WrongPassword(Error),
+    /// The user, the trust or the application credential is unknown or refused.
+    Rejected(Error),
     /// The password is right, and not enough.
     NeedsSecondFactor,
     Other(Error),
@@ -49,9 +48,10 @@ pub async fn login(credentials: &Credentials) -> Result<Issued, LoginError> {
         return Err(refusal(&reply, credentials));
     }
     let (mut issued, application_credential) = reply::read(reply, credentials)?;
-    if let (Some(cloud), Some(id)) = (&mut issued.cloud, application_credential) {
-        cloud.credential_expires_at =
-            application_credential_expiry(&client, cloud, &issued.secret, &id).await;
+    if let (Origin::Keystone(cloud), Some(id)) = (&issued.origin, application_credential) {
+        let end = application_credential_end(&client, cloud, &issued.secret, &id).await;
+        issued.credential_end =
+            end.unwrap_or_else(|| CredentialEnd::Unknown("Keystone does not tell it".into()));
     }
     Ok(issued)
 }
@@ -96,34 +96,37 @@ fn refusal(reply: &Reply, credentials: &Credentials) -> LoginError {
     let is_password = matches!(credentials.method, Method::Password { .. });
     match reply.status {
         401 if reply.header("Openstack-Auth-Receipt").is_some() => LoginError::NeedsSecondFactor,
-        401 if is_password => LoginError::Refused(error),
-        401 | 403 => LoginError::Barred(error),
+        401 if is_password => LoginError::WrongPassword(error),
+        401 | 403 => LoginError::Rejected(error),
         // Any other 404 is from a wrong URL.
-        404 if message.starts_with("Could not find") => LoginError::Barred(error),
+        404 if message.starts_with("Could not find") => LoginError::Rejected(error),
         _ => LoginError::Other(error),
     }
 }
 
 /// A token does not tell when its application credential ends, but its user may ask.
-async fn application_credential_expiry(
+async fn application_credential_end(
     client: &Client,
     cloud: &Cloud,
     token: &SecretString,
     id: &str,
-) -> Option<Timestamp> {
+) -> Option<CredentialEnd> {
     #[derive(Deserialize)]
     struct Body {
         application_credential: Credential,
     }
     #[derive(Deserialize)]
     struct Credential {
-        expires_at: String,
+        expires_at: Option<String>,
     }
     let url = url(&cloud.auth_url, &["users", &cloud.user_id, "application_credentials", id]).ok()?;
     let request = with_token(client.request(reqwest::Method::GET, url), token)?;
     let body: Body =
         timeout(EXPIRY_TIMEOUT, client.fetch(request, Limit::TOKEN)).await.ok()?.ok()?.json().ok()?;
-    super::time::parse(&body.application_credential.expires_at)
+    match body.application_credential.expires_at {
+        Some(end) => super::time::parse(&end).map(CredentialEnd::At),
+        None => Some(CredentialEnd::Never),
+    }
 }
 
 fn with_token(request: RequestBuilder, token: &SecretString) -> Option<RequestBuilder> {

@@ -6,7 +6,7 @@ use super::catalog::{self, Service};
 use crate::remote::http::Reply;
 use crate::remote::openstack::credentials::{Credentials, Method};
 use crate::remote::openstack::{Cloud, time};
-use crate::remote::{Error, Issued};
+use crate::remote::{CredentialEnd, Error, Issued, Origin};
 
 /// Ids stay in memory with the token. Keystone's own have at most 64 characters.
 const MAX_ID: usize = 256;
@@ -57,7 +57,6 @@ pub fn read(reply: Reply, credentials: &Credentials) -> Result<(Issued, Option<S
         region,
         interface,
         tls: credentials.tls.clone(),
-        credential_expires_at: password_expires_at.as_deref().and_then(time::parse),
     };
     let issued = Issued {
         secret: secret.into(),
@@ -66,7 +65,11 @@ pub fn read(reply: Reply, credentials: &Credentials) -> Result<(Issued, Option<S
         // Keystone makes each token on the spot, while `Date` may be a proxy's.
         issuer_now: issued_at.or_else(|| reply.date()),
         expires_in: None,
-        cloud: Some(cloud),
+        origin: Origin::Keystone(cloud.into()),
+        credential_end: password_expires_at
+            .as_deref()
+            .and_then(time::parse)
+            .map_or(CredentialEnd::Never, CredentialEnd::At),
     };
     Ok((issued, token.application_credential.and_then(|used| used.id).filter(is_id).or(asked_id)))
 }

@@ -9,12 +9,14 @@ mod words;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use anyhow::bail;
+
 use self::flow::{Flow, Maybe};
-use self::variables::{LARGEST, Variables};
-use self::words::{DEEPEST, Script, Word};
+use self::variables::{MAX_EXPANDED, Variables};
+use self::words::{MAX_DEPTH, Script, Word};
 use super::settings::{Settings, Value, without_os_prefix};
 
-pub fn read(text: &str, environment: &BTreeMap<String, String>, dir: &Path) -> Result<Settings, String> {
+pub fn read(text: &str, environment: &BTreeMap<String, String>, dir: &Path) -> anyhow::Result<Settings> {
     let (mut script, mut flow, mut variables) = (Script::new(text), Flow::new(), Variables::new(environment));
     while let Some(command) = script.next_command()? {
         let is_keyword = |word: &&Word| word.bare().is_some_and(|word| flow.keyword(word));
@@ -27,19 +29,15 @@ pub fn read(text: &str, environment: &BTreeMap<String, String>, dir: &Path) -> R
             _ => {}
         }
         flow.finish((!words.is_empty()).then(|| run(words, &mut variables)), command.separator);
-        if flow.depth() > DEEPEST {
-            return Err(format!("line {} nests deeper than the limit of {DEEPEST}", command.line));
+        if flow.depth() > MAX_DEPTH {
+            bail!("line {} nests deeper than the limit of {MAX_DEPTH}", command.line);
         }
-        if variables.expanded > LARGEST {
-            return Err(format!(
-                "at line {} it expands beyond the limit of {} MiB",
-                command.line,
-                LARGEST >> 20
-            ));
+        if variables.expanded > MAX_EXPANDED {
+            bail!("at line {} it expands beyond the limit of {} MiB", command.line, MAX_EXPANDED >> 20);
         }
     }
     if flow.depth() > 0 {
-        return Err("it ends inside an `if`, a loop or a bracket".into());
+        bail!("it ends inside an `if`, a loop or a bracket");
     }
     Ok(variables.settings(dir))
 }

@@ -8,7 +8,7 @@ use super::words::{Part, Word};
 use crate::remote::openstack::credentials::settings::{Settings, Value};
 
 /// For all expansions together: a few lines of `A=$A$A` would fill the memory.
-pub const LARGEST: usize = 4 << 20;
+pub const MAX_EXPANDED: usize = 4 << 20;
 
 pub struct Variables<'a> {
     environment: &'a BTreeMap<String, String>,
@@ -48,10 +48,10 @@ impl<'a> Variables<'a> {
         let Some(name) = &word.assigns else { return };
         match word.cut_by {
             Some(';') | None if word.is_quoted => {}
-            Some(';') => value.doubt = Some(self.remark("ends at `;`; put it in single quotes")),
+            Some(';') => value.warning = Some(self.remark("ends at `;`; put it in single quotes")),
             Some(_) => value = self.unknown("holds punctuation of the shell's; put it in single quotes"),
             None if is_followed => {
-                value.doubt = Some(self.remark("ends at a space; put it in single quotes"))
+                value.warning = Some(self.remark("ends at a space; put it in single quotes"))
             }
             None => {}
         }
@@ -62,14 +62,15 @@ impl<'a> Variables<'a> {
         let mut whole = Value::from("");
         for part in parts {
             let piece = match part {
-                _ if self.expanded > LARGEST => break,
+                _ if self.expanded > MAX_EXPANDED => break,
                 Part::Text(text) => text.as_str().into(),
                 Part::Variable { name, operator, other } => self.variable(name, operator, other),
                 Part::Opaque => self.unknown("needs a shell to work it out; write it out, in single quotes"),
             };
             self.expanded += piece.text.as_ref().map_or(0, String::len);
             whole.text = whole.text.zip(piece.text.as_deref()).map(|(whole, piece)| whole + piece);
-            whole.doubt = if piece.text.is_none() { piece.doubt } else { whole.doubt.or(piece.doubt) };
+            whole.warning =
+                if piece.text.is_none() { piece.warning } else { whole.warning.or(piece.warning) };
         }
         whole
     }
@@ -97,7 +98,7 @@ impl<'a> Variables<'a> {
             ("?", false) => self.unknown("needs a variable that is not set"),
             // The name is left out: it may be the tail of a password.
             _ => Value {
-                doubt: Some(self.remark("has a `$` that names no variable; put it in single quotes")),
+                warning: Some(self.remark("has a `$` that names no variable; put it in single quotes")),
                 .."".into()
             },
         }

@@ -1,9 +1,11 @@
 //! Splits a shell script into simple commands, and those into words.
 
+use anyhow::anyhow;
+
 use crate::remote::openstack::credentials::settings::without_os_prefix;
 
-const MOST_PARTS: usize = 4096;
-pub const DEEPEST: usize = 32;
+const MAX_PARTS: usize = 4096;
+pub const MAX_DEPTH: usize = 32;
 const WORD_ENDS: &str = " \t\n;&|<>()";
 
 /// The longer ones come first.
@@ -61,7 +63,7 @@ impl<'a> Script<'a> {
         Self { rest: text, line: 1, start: 1, parts: 0 }
     }
 
-    pub fn next_command(&mut self) -> Result<Option<Command>, String> {
+    pub fn next_command(&mut self) -> anyhow::Result<Option<Command>> {
         if self.rest.is_empty() {
             return Ok(None);
         }
@@ -87,7 +89,7 @@ impl<'a> Script<'a> {
         }
     }
 
-    fn word(&mut self) -> Result<Word, String> {
+    fn word(&mut self) -> anyhow::Result<Word> {
         let mut word = self.assignment().unwrap_or_default();
         if self.rest.starts_with("~/") {
             self.eat("~");
@@ -130,9 +132,9 @@ impl<'a> Script<'a> {
         ends: &str,
         in_quotes: bool,
         depth: usize,
-    ) -> Result<(), String> {
-        if depth > DEEPEST {
-            return Err(self.error(&format!("nests deeper than the limit of {DEEPEST}")));
+    ) -> anyhow::Result<()> {
+        if depth > MAX_DEPTH {
+            return Err(self.error(&format!("nests deeper than the limit of {MAX_DEPTH}")));
         }
         while let Some(c) = self.next_if(|c| !ends.contains(c)) {
             let part = match c {
@@ -158,7 +160,7 @@ impl<'a> Script<'a> {
         Ok(())
     }
 
-    fn dollar(&mut self, in_quotes: bool, depth: usize) -> Result<Part, String> {
+    fn dollar(&mut self, in_quotes: bool, depth: usize) -> anyhow::Result<Part> {
         let mut inner = Vec::new();
         Ok(if self.eat("{") {
             let name = self.take_while(is_name_char);
@@ -191,7 +193,7 @@ impl<'a> Script<'a> {
     }
 
     /// The rest of `$'…'`, which is how `printf %q` and `declare -p` may write a value.
-    fn c_string(&mut self) -> Result<Part, String> {
+    fn c_string(&mut self) -> anyhow::Result<Part> {
         let mut text = Some(String::new());
         while let Some(c) = self.next_if(|c| c != '\'') {
             let meant = match (c == '\\').then(|| self.next_if(|_| true)) {
@@ -206,25 +208,25 @@ impl<'a> Script<'a> {
         Ok(text.map_or(Part::Opaque, Part::Text))
     }
 
-    fn until(&mut self, quote: &str) -> Result<&'a str, String> {
+    fn until(&mut self, quote: &str) -> anyhow::Result<&'a str> {
         let text = self.take_while(|c| !quote.contains(c));
         self.close(quote).map(|()| text)
     }
 
-    fn close(&mut self, end: &str) -> Result<(), String> {
+    fn close(&mut self, end: &str) -> anyhow::Result<()> {
         if self.eat(end) { Ok(()) } else { Err(self.error(&format!("lacks a closing {end}"))) }
     }
 
-    fn count_part(&mut self) -> Result<(), String> {
+    fn count_part(&mut self) -> anyhow::Result<()> {
         self.parts += 1;
-        if self.parts > MOST_PARTS {
-            return Err(self.error(&format!("has more than the limit of {MOST_PARTS} words and parts")));
+        if self.parts > MAX_PARTS {
+            return Err(self.error(&format!("has more than the limit of {MAX_PARTS} words and parts")));
         }
         Ok(())
     }
 
-    fn error(&self, cause: &str) -> String {
-        format!("line {} {cause}", self.start)
+    fn error(&self, cause: &str) -> anyhow::Error {
+        anyhow!("line {} {cause}", self.start)
     }
 
     fn skip_blanks(&mut self) {

@@ -114,13 +114,13 @@ fn a_secret_is_read_as_its_own_program_reads_it_and_a_doubt_gives_the_line() {
         (openrc, "ab MARKER", "ab", true),
     ] {
         let node = Node::new(format!("{head}{typed}\n"));
-        let Credentials { secret, doubts, .. } = node.load();
-        assert_eq!((secret.expose(), doubts.len()), (read, usize::from(is_doubted)), "{head}{typed}");
+        let Credentials { secret, warnings, .. } = node.load();
+        assert_eq!((secret.expose(), warnings.len()), (read, usize::from(is_doubted)), "{head}{typed}");
         assert!(
-            doubts.iter().all(|doubt| doubt.contains("line 4") && !doubt.contains("MARKER")),
-            "{doubts:?}"
+            warnings.iter().all(|warning| warning.contains("line 4") && !warning.contains("MARKER")),
+            "{warnings:?}"
         );
-        assert!(node.with_password_file("p").load().doubts.is_empty());
+        assert!(node.with_password_file("p").load().warnings.is_empty());
     }
     for typed in ["#MARKER", "MARKER\\x", "\"MARKER"] {
         Node::new(format!("{gcfg}{typed}")).assert_refused("line 4");
@@ -132,6 +132,6 @@ fn a_lookalike_in_pasted_text_is_pointed_out() {
     let remark = "holds a non-breaking or zero-width space, or a curly quote";
     Node::new(YAML.replace("username: ", "username:\u{a0}")).assert_refused(&format!("line 5 {remark}"));
     let read = Node::new(OPENRC.replace("=u", "=“u”")).load();
-    assert!(read.doubts[0].ends_with(&format!("line 2 {remark}")), "{:?}", read.doubts);
+    assert!(read.warnings[0].ends_with(&format!("line 2 {remark}")), "{:?}", read.warnings);
     assert_eq!(Node::new(format!("{OPENRC}# It’s fine")).load(), clean());
 }

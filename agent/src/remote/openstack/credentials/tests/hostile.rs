@@ -51,7 +51,7 @@ fn no_damage_causes_a_panic_or_reveals_the_password() {
             text.splice(at..at + random.usize(0..2), random.choice(&punctuation).copied());
         }
         node = node.with("file", String::from_iter(&text));
-        let said = node.try_load().map_or_else(|error| error.to_string(), |read| read.doubts.concat());
+        let said = node.try_load().map_or_else(|error| error.to_string(), |read| read.warnings.concat());
         assert!(!said.contains("MARKER"), "{said}");
     }
 }

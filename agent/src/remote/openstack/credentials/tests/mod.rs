@@ -8,23 +8,20 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use super::{Credentials, Domain, Method, Named, Scope};
+use super::{Config, Credentials, Domain, Method, Named, Scope};
 use crate::remote::Error;
 
 /// A directory of files, a `[token.*]` section that names the one called `file`, and an environment.
 struct Node {
     dir: TempDir,
-    config: crate::token::config::Keystone,
+    config: Config,
     environment: BTreeMap<String, String>,
 }
 
 impl Node {
     fn new(content: impl AsRef<[u8]>) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let config = crate::token::config::Keystone {
-            credentials: Some(dir.path().join("file")),
-            ..Default::default()
-        };
+        let config = Config { credentials: Some(dir.path().join("file")), ..Default::default() };
         Self { dir, config, environment: BTreeMap::new() }.with("file", content)
     }
 

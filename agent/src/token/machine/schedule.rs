@@ -1,14 +1,14 @@
-//! When to ask the issuer next. Pure, so that a year of it is tested without sleeping.
+//! When to ask the issuer next.
 
 use std::ops::Range;
 use std::time::Duration;
 
-use super::lifetime::HANDOVER;
 use crate::duration::{HOUR, MINUTE, SECOND};
 use crate::host::clock::Uptime;
+use crate::token::lifetime::HANDOVER;
 
 /// The longest gap while a new token is wanted; Microsoft's ceiling for retries of IMDS.
-const LONGEST_RETRY: Duration = MINUTE;
+const MAX_RETRY_GAP: Duration = MINUTE;
 
 /// Lets the issuer's clock pass the expiry too.
 const JUST_AFTER: Duration = Duration::from_millis(50);
@@ -38,7 +38,7 @@ impl Schedule {
             // Past the half, a new token is wanted: an outage then has half a life to end in.
             self.jitter((left / 2).min(HOUR)).min(half_life - now).max(SECOND)
         } else {
-            self.jitter((left / 2).min(LONGEST_RETRY)).max(SECOND)
+            self.jitter((left / 2).min(MAX_RETRY_GAP)).max(SECOND)
         };
         self.failures = 0;
         self.earliest = now;
@@ -47,7 +47,7 @@ impl Schedule {
 
     /// The attempt has failed, and the token that we hold has `left` to live.
     pub fn failed(&mut self, retry_after: Option<Duration>, left: Duration, now: Uptime) {
-        let mut gap = (SECOND * (1 << self.failures.min(6))).min(LONGEST_RETRY);
+        let mut gap = backoff(SECOND, self.failures, MAX_RETRY_GAP);
         if !left.is_zero() {
             gap = gap.min((left / 2).max(SECOND));
         }
@@ -56,7 +56,7 @@ impl Schedule {
         self.due = (now + self.jitter(gap)).max(self.earliest);
     }
 
-    /// Something calls for a fresh look, as soon as the issuer allows one.
+    /// Makes the next attempt due as soon as the issuer allows one.
     pub fn hasten(&mut self) {
         self.due = self.due.min(self.earliest);
     }
@@ -72,5 +72,34 @@ impl Schedule {
     }
 }
 
+/// `first`, doubled for each earlier failure.
+pub fn backoff(first: Duration, failures: u32, max: Duration) -> Duration {
+    first.saturating_mul(2u32.saturating_pow(failures)).min(max)
+}
+
 #[cfg(test)]
-mod tests;
+mod tests {
+    use super::*;
+    use crate::duration::DAY;
+
+    #[test]
+    fn an_issuer_that_caches_to_the_end_is_asked_just_after_it() {
+        for lifetime in [5 * SECOND, HOUR, DAY] {
+            let (mut schedule, end) = (Schedule::new(fastrand::Rng::with_seed(1)), Uptime(lifetime));
+            while schedule.due < end {
+                schedule.succeeded(Uptime::default()..end, schedule.due);
+            }
+            assert!(schedule.due - end <= JUST_AFTER);
+        }
+    }
+
+    #[test]
+    fn retries_grow_to_a_minute() {
+        let mut schedule = Schedule::new(fastrand::Rng::with_seed(1));
+        for seconds in [1, 2, 4, 8, 16, 32, 60, 60] {
+            let now = schedule.due;
+            schedule.failed(None, Duration::ZERO, now);
+            assert!((SECOND * seconds * 4 / 5..=SECOND * seconds).contains(&(schedule.due - now)));
+        }
+    }
+}

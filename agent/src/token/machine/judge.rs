@@ -1,0 +1,150 @@
+//! A token's condition.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Machine;
+use crate::duration::{MINUTE, SECOND, human};
+use crate::health::{Reason, Verdict};
+use crate::host::clock::Uptime;
+use crate::remote::CredentialEnd;
+use crate::token::Token;
+use crate::token::issuer::{Failure, FailureKind};
+use crate::token::keystone::INSECURE;
+
+/// Services commonly allow five minutes, so this warns in good time.
+const MAX_SKEW: Duration = MINUTE;
+
+const REPLACE_HINT: &str = "Make a new one and put it in the credentials file; it is picked up at once";
+
+impl Machine {
+    /// `None` while an attempt that will decide it is under way.
+    pub fn verdict(&self, now: Uptime, wall: Timestamp) -> Option<Verdict> {
+        let failure = self.outcome.as_ref().err().map(|failure| self.explain(failure, wall));
+        let next_try = match self.schedule.due - now {
+            Duration::ZERO => "trying again now".into(),
+            gap => format!("next try in {}", human(gap.max(SECOND))),
+        };
+        let Some(token) = self.token().filter(|token| token.is_live(now)) else {
+            return without_live_token(self.token().map(|token| &**token), failure, &next_try, now);
+        };
+        let left = human(token.deadline - now);
+        let faults = [
+            self.publish_error.as_ref().map(|error| {
+                let hint =
+                    "Check that runtime_dir has free space, and that the agent may set the files' owner";
+                Verdict::new(Reason::PublishFailed, error, hint)
+            }),
+            failure.map(|Failure { message, hint, .. }| {
+                Verdict::new(
+                    Reason::RefreshFailing,
+                    format!("{message}; the token has {left} left; {next_try}"),
+                    hint,
+                )
+            }),
+            self.unusable_credentials(),
+            self.hook.error.as_ref().map(|error| {
+                let hint = "Fix the hook. It is tried again, and `hostkeel refresh` runs it now";
+                Verdict::new(Reason::HookFailed, format!("on_change: {error}"), hint)
+            }),
+            self.pinned.clone(),
+            clock_skew(token, &left),
+            token.cloud().filter(|cloud| cloud.tls.insecure).map(|_| {
+                let hint =
+                    "Name the cloud's CA as `ca` in the token's section, which turns the check back on";
+                Verdict::new(Reason::Insecure, INSECURE, hint)
+            }),
+        ];
+        Verdict::worst(faults.into_iter().flatten().chain([self.credential_end(token, &left, wall)]))
+    }
+
+    /// How soon to judge again, and to check the files. The message counts down, in ever finer units.
+    pub fn check_interval(&self, now: Uptime) -> Duration {
+        let token = self.token().filter(|_| self.outcome.is_ok() && self.is_published());
+        token.map_or(SECOND, |token| ((token.deadline - now) / 120).clamp(SECOND, 30 * SECOND))
+    }
+
+    /// Keystone refuses an expired credential just as it refuses a wrong one, but we may know its end.
+    fn explain(&self, failure: &Failure, wall: Timestamp) -> Failure {
+        let record = self.record.as_ref().filter(|record| record.fingerprint == self.credentials.fingerprint);
+        match record.map(|record| (&record.token, &record.token.credential_end)) {
+            Some((token, CredentialEnd::At(end)))
+                if failure.kind == FailureKind::Rejected && time_until(*end, token, wall) <= SECOND =>
+            {
+                let message = format!("the credential expired at {end:.0}; {}", failure.message);
+                Failure::new(failure.kind, message, REPLACE_HINT)
+            }
+            _ => failure.clone(),
+        }
+    }
+
+    fn unusable_credentials(&self) -> Option<Verdict> {
+        let error = self.credentials.error.as_ref()?;
+        let (outlook, deadline) = match self.credentials.identity {
+            Some(_) => ("what was read before stays in use", "a restart, or a change to the section"),
+            // The failed attempt says the same.
+            None if self.outcome.is_err() => return None,
+            None => ("no new token can be fetched", "the token expires"),
+        };
+        let hint = format!("Fix the file before {deadline}; `hostkeel validate` checks it");
+        Some(Verdict::new(Reason::RefreshFailing, format!("{error}; {outlook}"), hint))
+    }
+
+    fn credential_end(&self, token: &Token, left: &str, wall: Timestamp) -> Verdict {
+        let end = match &token.credential_end {
+            CredentialEnd::Never => return Verdict::ok(format!("expires in {left}")),
+            CredentialEnd::Unknown(why) => {
+                return Verdict::ok(format!("expires in {left}; the credential's end is unknown: {why}"));
+            }
+            CredentialEnd::At(end) => *end,
+        };
+        let remaining = time_until(end, token, wall);
+        let message = match remaining {
+            Duration::ZERO => format!("the credential expired at {end:.0}, and the token has {left} left"),
+            _ => format!("the credential ends in {}, at {end:.0}", human(remaining)),
+        };
+        if remaining <= self.settings.warn_before {
+            return Verdict::new(Reason::CredentialExpiring, message, REPLACE_HINT);
+        }
+        Verdict::ok(format!("expires in {left}; {message}"))
+    }
+}
+
+/// By the issuer's clock.
+fn time_until(end: Timestamp, token: &Token, wall: Timestamp) -> Duration {
+    SignedDuration::saturating_sub(end.duration_since(wall), token.skew).try_into().unwrap_or_default()
+}
+
+fn clock_skew(token: &Token, left: &str) -> Option<Verdict> {
+    let skew = Some(token.skew.unsigned_abs()).filter(|skew| *skew > MAX_SKEW)?;
+    let side = if token.skew.is_positive() { "behind" } else { "ahead of" };
+    // Rounds, since two hours measured over a network are 7,199 seconds.
+    let skew = human(skew + MAX_SKEW / 12);
+    let message = format!("this host's clock is {skew} {side} the issuer's; the token expires in {left}");
+    Some(Verdict::new(Reason::ClockSkew, message, "Check time synchronisation with `timedatectl`"))
+}
+
+fn without_live_token(
+    dead: Option<&Token>,
+    failure: Option<Failure>,
+    next_try: &str,
+    now: Uptime,
+) -> Option<Verdict> {
+    let loss = match dead {
+        Some(token) => format!("the token expired, or was revoked, {} ago", human(now - token.deadline)),
+        None => "there is no token yet".into(),
+    };
+    let Some(Failure { kind, message, hint, .. }) = failure else {
+        let message = format!("{loss}; the issuer has not answered yet");
+        let is_overdue = dead.is_some_and(|token| !token.has_just_died(now));
+        return is_overdue.then(|| Verdict::new(Reason::Expired, message, "Check the way to the issuer"));
+    };
+    let verdict = |reason| Verdict::new(reason, format!("{message}; {loss}; {next_try}"), hint);
+    Some(match (kind, dead) {
+        (FailureKind::Rejected, _) => verdict(Reason::Rejected),
+        (FailureKind::Absent | FailureKind::Other, Some(_)) => verdict(Reason::Expired),
+        (FailureKind::Absent, None) => verdict(Reason::Missing).may_yet_arrive(),
+        (FailureKind::Other, None) => verdict(Reason::Missing),
+    })
+}
