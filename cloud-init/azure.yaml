@@ -17,11 +17,15 @@ write_files:
       url = "https://ACCOUNT.blob.core.windows.net/CONTAINER/CLUSTER/backups/etcd/main/"
       token = "storage"
       match = "*/_etcd_backup.meta"
+      verify = true
+      etcd = "main"
 
       [backup.events]
       url = "https://ACCOUNT.blob.core.windows.net/CONTAINER/CLUSTER/backups/etcd/events/"
       token = "storage"
       match = "*/_etcd_backup.meta"
+      verify = true
+      etcd = "events"
 
       [mount.etcd]
       path = "/mnt/master-*"

@@ -16,11 +16,15 @@ write_files:
       url = "swift://CONTAINER/CLUSTER/backups/etcd/main/"
       token = "openstack"
       match = "*/_etcd_backup.meta"
+      verify = true
+      etcd = "main"
 
       [backup.events]
       url = "swift://CONTAINER/CLUSTER/backups/etcd/events/"
       token = "openstack"
       match = "*/_etcd_backup.meta"
+      verify = true
+      etcd = "events"
 
       [mount.etcd]
       path = "/mnt/master-*"

@@ -42,7 +42,8 @@ enum Action {
 
 pub async fn run(Args { action: Action::Verify { name, file, etcd, json } }: Args, path: &Path) -> Outcome {
     // A lone file can be verified on any machine, whatever its config.
-    let config = if name.is_some() || etcd.is_some() { Config::load(path)? } else { Config::parse(path, "")? };
+    let config =
+        if name.is_some() || etcd.is_some() { Config::load(path)? } else { Config::parse(path, "")? };
     let etcd = etcd.as_deref().map(|name| config.get(name).map(|section| (name, section)));
     let (etcd, store) = (etcd.transpose().map_err(Failure::usage)?, Store::new(&config));
     let report = if let Some(file) = file {
@@ -51,7 +52,10 @@ pub async fn run(Args { action: Action::Verify { name, file, etcd, json } }: Arg
     } else {
         let name = name.unwrap_or_default();
         let section: &Backup = config.get(name.trim_start_matches("backup:")).map_err(|error| {
-            Failure::usage(format!("{error}{}", if Path::new(&name).is_file() { "; for a file, use --file" } else { "" }))
+            Failure::usage(format!(
+                "{error}{}",
+                if Path::new(&name).is_file() { "; for a file, use --file" } else { "" }
+            ))
         })?;
         let expected = Expected::of(etcd.or(section.etcd_section()), &store).await;
         verify_store(section, &expected, &Runner::for_command(&config).context).await
@@ -69,9 +73,7 @@ fn cluster(kube_system: &KubeSystem) -> Option<&str> {
 }
 
 fn as_json(Report { verdict, backup, contents, newest_good }: &Report) -> String {
-    let fault = |Verdict { reason, message, hint, .. }: &Verdict| {
-        json!({"state": reason.state(), "reason": reason, "message": message, "hint": hint})
-    };
+    let fault = |Verdict { reason, message, hint, .. }: &Verdict| json!({"state": reason.state(), "reason": reason, "message": message, "hint": hint});
     let (mut report, contents) = (fault(verdict), contents.as_ref());
     for (key, value) in [
         ("healthy", json!(verdict.reason.state() == State::Ok)),
@@ -95,14 +97,27 @@ fn as_text(Report { verdict, contents, .. }: &Report) -> String {
     for Verdict { reason, message, hint, .. } in [verdict].into_iter().chain(&verdict.others) {
         match reason.state() {
             State::Ok => rows.push(("ok".into(), message.clone())),
-            state => rows.extend([(state.to_string(), format!("{reason}: {message}")), (String::new(), hint.clone())]),
+            state => rows
+                .extend([(state.to_string(), format!("{reason}: {message}")), (String::new(), hint.clone())]),
         }
     }
     if let Some(contents) = contents {
-        let no_uid = if contents.kube_system == KubeSystem::Absent { "no kube-system" } else { "kube-system is encrypted" };
+        let no_uid = if contents.kube_system == KubeSystem::Absent {
+            "no kube-system"
+        } else {
+            "kube-system is encrypted"
+        };
         let facts = [
             ("size", format!("{}, uncompressed", bytes(contents.size))),
-            ("hash", if contents.has_hash { "the SHA-256 matches" } else { "none; a restore needs --skip-hash-check" }.into()),
+            (
+                "hash",
+                if contents.has_hash {
+                    "the SHA-256 matches"
+                } else {
+                    "none; a restore needs --skip-hash-check"
+                }
+                .into(),
+            ),
             ("revision", contents.revision.to_string()),
             ("cluster", cluster(&contents.kube_system).unwrap_or(no_uid).into()),
             ("secrets", contents.secrets.to_string()),

@@ -23,7 +23,7 @@ use crate::duration::SECOND;
 use crate::health::{Reason, Trouble, Verdict};
 
 /// Two servers stay well within the usual limit of 1,024 descriptors.
-const MOST_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
 const LONGEST_REQUEST: usize = 16 << 10;
 
 pub type Response = hyper::Response<Full<Bytes>>;
@@ -78,7 +78,7 @@ pub async fn serve(address: SocketAddr, trouble: Trouble, answer: impl Fn(&Parts
         while tasks.try_join_next().is_some() {}
         by_age.retain(|task| !task.is_finished());
         // An honest client is served at once, so the oldest is the one that holds on.
-        if by_age.len() >= MOST_CONNECTIONS {
+        if by_age.len() >= MAX_CONNECTIONS {
             by_age.pop_front().inspect(|oldest| oldest.abort());
         }
         by_age.push_back(tasks.spawn_local(converse(stream, answer.clone())));

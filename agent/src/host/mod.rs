@@ -9,6 +9,7 @@ pub mod netlink;
 pub mod process;
 pub mod publish;
 pub mod rate_limiter;
+pub mod resolver;
 pub mod settle;
 pub mod static_pod;
 pub mod store;

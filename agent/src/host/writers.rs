@@ -13,7 +13,8 @@ const F_SETSIG: c_int = 10;
 /// the unit forbids. False where leases are not allowed, as on another user's file.
 pub fn has_writer(file: &File) -> bool {
     // A writer that comes while we hold the lease makes the kernel signal us. SIGURG does nothing.
-    let lease = control(file, F_SETSIG, libc::SIGURG).and_then(|()| control(file, libc::F_SETLEASE, libc::F_RDLCK));
+    let lease =
+        control(file, F_SETSIG, libc::SIGURG).and_then(|()| control(file, libc::F_SETLEASE, libc::F_RDLCK));
     let _ = control(file, libc::F_SETLEASE, libc::F_UNLCK);
     lease == Err(Errno::EAGAIN)
 }

@@ -62,17 +62,23 @@ impl Section {
         Self { off: self.off.or(why.map(Into::into)), ..self }
     }
 
-    fn body(&self) -> String {
+    fn header(&self) -> String {
         let is_bare = self.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         let name = if is_bare { self.name.clone() } else { quoted(&self.name) };
         let dot = if name.is_empty() { "" } else { "." };
-        format!("[{}{dot}{name}]\n{}\n", self.kind, self.lines.join("\n"))
+        format!("[{}{dot}{name}]\n", self.kind)
+    }
+
+    fn body(&self) -> String {
+        format!("{}{}\n", self.header(), self.lines.join("\n"))
     }
 
     fn render(&self) -> String {
         let about: String = self.about.iter().map(|line| comment(line)).collect();
         let body = match &self.off {
-            Some(why) => format!("Left out: {}.\n{}", printable(why), self.body()).lines().map(comment).collect(),
+            Some(why) => {
+                format!("Left out: {}.\n{}", printable(why), self.body()).lines().map(comment).collect()
+            }
             None => self.body(),
         };
         format!("\n{about}{body}")
@@ -127,10 +133,19 @@ impl<'a> Draft<'a> {
     pub fn add(&mut self, mut section: Section) {
         section.off = section.off.take().or_else(|| self.refusal(&section.body()));
         let subject = Subject::new(section.kind, &section.name);
-        if self.existing.is_some_and(|config| config.sections.contains_key(&subject)) {
+        let has_it = |config: &Config| {
+            config.sections.contains_key(&subject)
+                || section.kind == "kubernetes" && config.kubernetes.is_some()
+        };
+        if self.existing.is_some_and(has_it) {
             section.off = Some("the config has this section already".into());
         }
         self.parts.push(Part::Section(section));
+    }
+
+    /// Whether a later section may refer to this one.
+    pub fn has(&self, kind: &'static str, name: &str) -> bool {
+        self.accepted.contains(&Section::new(kind, name, "").header())
     }
 
     pub fn missing(&mut self, what: impl Into<String>) {
@@ -148,7 +163,9 @@ impl<'a> Draft<'a> {
             }
         });
         let mut text: String = parts.collect();
-        for (title, items) in [("Could not use:", Vec::from_iter(problems)), ("Not found:", self.missing.iter().collect())] {
+        for (title, items) in
+            [("Could not use:", Vec::from_iter(problems)), ("Not found:", self.missing.iter().collect())]
+        {
             if !items.is_empty() {
                 text += &format!("\n# {title}\n");
                 text.extend(items.iter().map(|item| comment(&format!("- {item}"))));

@@ -6,7 +6,6 @@ use crate::act::restarts;
 use crate::health::{Reason, Verdict};
 use crate::host::clock::Uptime;
 use crate::host::store::Store;
-use crate::remote::etcd::Client;
 use crate::remote::quote;
 use crate::watch::etcd::config::Etcd;
 
@@ -18,7 +17,7 @@ pub async fn excuse_etcd(verdict: Verdict, etcd: &Etcd, store: &Store, began: Up
         Some(format!("consumer:{} is restarting this member", entry.consumer))
     });
     excuse(verdict.await, Reason::MemberDown, async || {
-        let stop = Client::local(etcd).await.ok()?.planned_restart().await?;
+        let stop = etcd.client().await.ok()?.planned_restart().await?;
         Some(format!("the agent on {} is restarting its member", quote(&stop.host, &[])))
     })
     .await

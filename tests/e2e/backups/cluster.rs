@@ -32,7 +32,10 @@ fn fill(cluster: &Cluster) {
             let data = json!({"k": round.repeat(number.pow(3) * 50)});
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
         };
-        cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((1..=12).map(secret))}).to_string());
+        cluster.apply(
+            &json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((1..=12).map(secret))})
+                .to_string(),
+        );
     }
     cluster.kubectl(&["delete", "secret", "-n", "kube-system", "s3"]);
 }
@@ -56,7 +59,8 @@ fn restored(node: &Node, snapshot: &Path) -> [Value; 2] {
 }
 
 fn etcd_section(node: &Node) -> String {
-    let [ca, cert, key] = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"].map(|name| node.file("pki/etcd").join(name));
+    let [ca, cert, key] = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"]
+        .map(|name| node.file("pki/etcd").join(name));
     format!(
         "[etcd.main]\nurl = 'https://{}:2379'\nca = {ca:?}\ncert = {cert:?}\nkey = {key:?}\nencryption_config = {:?}\n",
         node.address,
@@ -65,16 +69,25 @@ fn etcd_section(node: &Node) -> String {
 }
 
 /// Puts the snapshot into each store under the next `name`, and checks what is said of it.
-fn assert_in_every_store(blob: &Blob, swift: &Swift, keys: &str, file: &Path, [name, reason, words]: [&str; 3]) {
+fn assert_in_every_store(
+    blob: &Blob,
+    swift: &Swift,
+    keys: &str,
+    file: &Path,
+    [name, reason, words]: [&str; 3],
+) {
     let packed = file.with_extension("gz");
     shell(&format!("gzip -1c {file:?} > {packed:?}"));
     blob.azurite.put_file(&format!("backups/{name}/etcd.backup.gz"), &packed);
     swift.put_file(&format!("{name}/etcd.backup.gz"), &packed, &[]);
-    let s3 = Agent::new(&format!("[backup.main]\nurl = 's3://backups'\nendpoint = '{S3_ENDPOINT}'\ncredentials = 'aws'\n{keys}"));
+    let s3 = Agent::new(&format!(
+        "[backup.main]\nurl = 's3://backups'\nendpoint = '{S3_ENDPOINT}'\ncredentials = 'aws'\n{keys}"
+    ));
     s3.write("aws", swift.s3_credentials());
     let directory = Agent::new("");
     let stored = directory.write("store/snapshot.db", fs::read(file).unwrap());
-    directory.configure(&format!("[backup.main]\nurl = 'file://{}'\n{keys}", stored.parent().unwrap().display()));
+    directory
+        .configure(&format!("[backup.main]\nurl = 'file://{}'\n{keys}", stored.parent().unwrap().display()));
     for agent in [blob.agent("", keys), swift.agent(KEYSTONE, "", keys), s3, directory] {
         let checked = verdict(&agent);
         assert!(checked.reason == reason && checked.message.contains(words), "{checked:?}");
@@ -84,12 +97,15 @@ fn assert_in_every_store(blob: &Blob, swift: &Swift, keys: &str, file: &Path, [n
 #[test]
 fn real_snapshots_are_verified_through_a_key_rotation() {
     sandbox::with_openstack(|| {
-        let mut cluster = Cluster::start(Options { encryption: Some(&encryption(&[OLD])), programs: &[], nodes: 1 });
+        let mut cluster =
+            Cluster::start(Options { encryption: Some(&encryption(&[OLD])), programs: &[], nodes: 1 });
         let (blob, swift) = (Blob::new(Imds::fresh(3600)), Swift::new());
         let keys = format!("verify = true\netcd = 'main'\n{}", etcd_section(&cluster.nodes[0]));
         let agent = Agent::new(&etcd_section(&cluster.nodes[0]));
         let verify = |file: &Path| {
-            agent.cli(&["backup", "verify", "--json", "--etcd", "main", "--file", file.to_str().unwrap()]).json()
+            agent
+                .cli(&["backup", "verify", "--json", "--etcd", "main", "--file", file.to_str().unwrap()])
+                .json()
         };
         let mut snapshots = Vec::new();
         for (version, wrapper) in [("3.4", &["env", "PATH=/usr/bin"][..]), ("3.5", &[])] {
@@ -106,8 +122,15 @@ fn real_snapshots_are_verified_through_a_key_rotation() {
             fill(&cluster);
             let (node, file) = (&cluster.nodes[0], save(&cluster.nodes[0], &format!("{version}.db")));
             let report = verify(&file);
-            assert_eq!(["revision", "secrets"].map(|key| report[key].clone()), restored(node, &file), "{report}");
-            assert_eq!(report["cluster"], cluster.kubectl(&["get", "ns", "kube-system", "-o", "jsonpath={.metadata.uid}"]));
+            assert_eq!(
+                ["revision", "secrets"].map(|key| report[key].clone()),
+                restored(node, &file),
+                "{report}"
+            );
+            assert_eq!(
+                report["cluster"],
+                cluster.kubectl(&["get", "ns", "kube-system", "-o", "jsonpath={.metadata.uid}"])
+            );
             let words = "it is this cluster's; the encryption config has the keys of its 11 encrypted values";
             assert_in_every_store(&blob, &swift, &keys, &file, [version, "Ok", words]);
             snapshots.push(file);
@@ -133,7 +156,11 @@ fn real_snapshots_are_verified_through_a_key_rotation() {
         shell(&format!("grep -q k8s:enc:aescbc:v1:old: {compacted:?}"));
         let report = verify(&compacted);
         assert_eq!(report["reason"], "Ok", "{report}");
-        assert_eq!(["revision", "secrets"].map(|key| report[key].clone()), restored(node, &compacted), "{report}");
+        assert_eq!(
+            ["revision", "secrets"].map(|key| report[key].clone()),
+            restored(node, &compacted),
+            "{report}"
+        );
 
         fs::write(&config, encryption(&[&OLD.replace("aescbc", "aesgcm").replace("old", "new")])).unwrap();
         let report = verify(&compacted);

@@ -50,15 +50,23 @@ fn the_verdict_on_300_cuts_and_changed_bytes_is_that_of_etcdutl() {
 #[test]
 fn each_packing_is_read_and_a_cut_in_it_is_damage() {
     sandbox::isolated(|| {
-        let (agent, snapshot, mut random) = (Agent::new(""), Snapshot::of_cluster("a-a"), fastrand::Rng::with_seed(15));
+        let (agent, snapshot, mut random) =
+            (Agent::new(""), Snapshot::of_cluster("a-a"), fastrand::Rng::with_seed(15));
         for script in [GZIP, ZLIB, ZIP, STORED_ZIP64] {
             let mut packed = fs::read(snapshot.derive("packed", script)).unwrap();
             let report = verify(&agent, &packed).json();
-            assert!(report["has_hash"] == true && report["secrets"] == 20 && report["revision"] == 5, "{script}: {report}");
+            assert!(
+                report["has_hash"] == true && report["secrets"] == 20 && report["revision"] == 5,
+                "{script}: {report}"
+            );
             assert!(report["message"].as_str().unwrap().ends_with("its owner was not checked"), "{report}");
             let length = packed.len();
             for length in [10, random.usize(..length), length - 60, length - 23, length - 4, length - 1] {
-                assert_eq!(verify(&agent, &packed[..length]).json()["reason"], "Corrupt", "{script} cut at {length}");
+                assert_eq!(
+                    verify(&agent, &packed[..length]).json()["reason"],
+                    "Corrupt",
+                    "{script} cut at {length}"
+                );
             }
             packed[length / 2] ^= 1;
             assert_eq!(verify(&agent, &packed).json()["reason"], "Corrupt", "{script}");
@@ -85,12 +93,20 @@ fn a_copied_database_is_checked_by_its_page_tree() {
         let copy = fs::read(snapshot.path("data/member/snap/db")).unwrap();
         let report = verify(&agent, &copy).json();
         assert!(restores(&agent, &["--skip-hash-check"]));
-        assert!(report["reason"] == "Ok" && report["secrets"] == 20 && report["cluster"] == "a-a", "{report}");
-        assert!(report["has_hash"] == false && report["message"].as_str().unwrap().contains("no hash"), "{report}");
+        assert!(
+            report["reason"] == "Ok" && report["secrets"] == 20 && report["cluster"] == "a-a",
+            "{report}"
+        );
+        assert!(
+            report["has_hash"] == false && report["message"].as_str().unwrap().contains("no hash"),
+            "{report}"
+        );
 
         // A page that is in use is missed, and a free one is not.
         let mut codes = Vec::new();
-        for page in (2..snapshot.bytes().len() / 4096).filter(|&page| copy[page * 4096..][..8] == page.to_le_bytes()) {
+        for page in
+            (2..snapshot.bytes().len() / 4096).filter(|&page| copy[page * 4096..][..8] == page.to_le_bytes())
+        {
             let mut bytes = copy.clone();
             bytes[page * 4096..][..4096].fill(0);
             codes.push(verify(&agent, &bytes).code);

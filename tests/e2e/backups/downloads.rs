@@ -21,7 +21,9 @@ struct Store {
 
 fn body(stated_length: Option<usize>, bytes: &[u8]) -> Response {
     let length = stated_length.map(|length| format!("Content-Length: {length}\r\n")).unwrap_or_default();
-    Response::Raw([format!("HTTP/1.1 200 OK\r\n{length}Connection: close\r\n\r\n").as_bytes(), bytes].concat())
+    Response::Raw(
+        [format!("HTTP/1.1 200 OK\r\n{length}Connection: close\r\n\r\n").as_bytes(), bytes].concat(),
+    )
 }
 
 impl Store {
@@ -30,7 +32,9 @@ impl Store {
         let (served, now) = (blobs.clone(), httpdate::fmt_http_date(SystemTime::now()));
         let server = Server::start(move |request| {
             let blobs = served.lock().unwrap();
-            if let Some((.., answer)) = blobs.iter().find(|(name, ..)| request.url.path() == format!("/a/c/{name}")) {
+            if let Some((.., answer)) =
+                blobs.iter().find(|(name, ..)| request.url.path() == format!("/a/c/{name}"))
+            {
                 return answer.clone();
             }
             let entry = |name, size, time: &str| {
@@ -41,7 +45,10 @@ impl Store {
             };
             let entries: String = blobs.iter().map(|(name, size, _)| entry(*name, *size, &now)).collect();
             let undated = entry("undated", 1, "Mon, 01 Jan 1601 00:00:00 GMT");
-            Response::new(200, format!("<EnumerationResults><Blobs>{entries}{undated}</Blobs></EnumerationResults>"))
+            Response::new(
+                200,
+                format!("<EnumerationResults><Blobs>{entries}{undated}</Blobs></EnumerationResults>"),
+            )
         });
         Self { server, imds: Imds::fresh(3600), blobs }
     }
@@ -57,13 +64,17 @@ impl Store {
     }
 
     fn config(&self, keys: &str) -> String {
-        let backup = format!("[backup.main]\nurl = '{}/a/c/'\ntoken = 't'\nverify = true\nevery = '100ms'\n", self.server.url);
+        let backup = format!(
+            "[backup.main]\nurl = '{}/a/c/'\ntoken = 't'\nverify = true\nevery = '100ms'\n",
+            self.server.url
+        );
         self.imds.section("t") + &backup + keys
     }
 
     /// The names that have been downloaded, once three more listings have been made.
     fn downloads(&self) -> String {
-        let listings = || self.server.requests().iter().filter(|request| request.url.path() == "/a/c").count();
+        let listings =
+            || self.server.requests().iter().filter(|request| request.url.path() == "/a/c").count();
         let before = listings();
         wait::until("the agent lists again", || listings() >= before + 3);
         self.server.requests().iter().filter_map(|request| request.url.path().strip_prefix("/a/c/")).collect()
@@ -87,7 +98,9 @@ fn a_backup_is_downloaded_only_when_it_is_due() {
         for _ in 0..2 {
             agent.stop();
             agent.start();
-            assert!(agent.await_reason("backup:main", "Corrupt").message.contains("newest good backup is 1,"));
+            assert!(
+                agent.await_reason("backup:main", "Corrupt").message.contains("newest good backup is 1,")
+            );
             assert_eq!(store.downloads(), "12");
         }
         store.put_bytes("3", &whole);
@@ -119,7 +132,10 @@ fn a_download_that_goes_wrong_is_unknown_and_is_tried_again() {
         ] {
             store.put("1", length, answer);
             let checked = agent.check("backup:main");
-            assert!(checked.reason == "CheckFailed" && checked.message.contains(words), "{words}: {checked:?}");
+            assert!(
+                checked.reason == "CheckFailed" && checked.message.contains(words),
+                "{words}: {checked:?}"
+            );
         }
         assert!(elsewhere.requests().is_empty());
         store.put("1", 1 << 40, Response::Flood);

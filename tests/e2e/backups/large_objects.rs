@@ -21,13 +21,20 @@ fn a_dynamic_one_counts_until_its_segments_are_deleted() {
             }
         };
         let segment = |number| format!("v2/Full-0-5-1.gz/000000000{number}");
-        (0..3).for_each(|number| swift.put_file(&segment(number), &snapshot.path(&format!("part{number}")), &[]));
+        (0..3).for_each(|number| {
+            swift.put_file(&segment(number), &snapshot.path(&format!("part{number}")), &[])
+        });
         assert_both("NoBackups", ["3 unfinished"; 2]);
         swift.put_file("v2/Full-0-5-1.gz", &empty, &["X-Object-Manifest: backups/v2/Full-0-5-1.gz/"]);
         assert_both("Ok", ["KiB; its content was not checked", "is whole"]);
 
         let delete = |number| {
-            openstack::must("DELETE", &format!("{}/{}", swift.container, segment(number)), &swift.account.token(), None)
+            openstack::must(
+                "DELETE",
+                &format!("{}/{}", swift.container, segment(number)),
+                &swift.account.token(),
+                None,
+            )
         };
         delete(2);
         assert_eq!(verdict(&agents[1]).reason, "Corrupt");
@@ -50,9 +57,17 @@ fn a_static_one_that_lacks_a_segment_is_corrupt() {
         assert!(verdict(&agent).message.contains("is whole"));
         // Swift breaks off at a later segment, and answers 409 for the first.
         for number in [2, 0] {
-            openstack::must("DELETE", &format!("{}/segments/{number}", swift.container), &swift.account.token(), None);
+            openstack::must(
+                "DELETE",
+                &format!("{}/segments/{number}", swift.container),
+                &swift.account.token(),
+                None,
+            );
             let checked = verdict(&agent);
-            assert!(checked.reason == "Corrupt" && checked.message.contains(&format!("segments/{number} is gone")));
+            assert!(
+                checked.reason == "Corrupt"
+                    && checked.message.contains(&format!("segments/{number} is gone"))
+            );
         }
     });
 }

@@ -17,7 +17,8 @@ fn a_bucket_is_read_with_a_file_or_the_variables_and_refuses_in_its_own_words() 
         let (swift, snapshot) = (Swift::new(), Snapshot::of_cluster("a-a"));
         swift.put_file("a%20b%2B%26%C3%A9/x%20%3D%3F%25:1", &snapshot.path("snapshot.db"), &[]);
         let section = |bucket: &str| format!("[backup.main]\nurl = 's3://{bucket}/a b+&é'\nverify = true\n");
-        let with_file = |bucket| section(bucket) + &format!("endpoint = '{S3_ENDPOINT}'\ncredentials = 'aws'");
+        let with_file =
+            |bucket| section(bucket) + &format!("endpoint = '{S3_ENDPOINT}'\ncredentials = 'aws'");
         let (mut agent, credentials) = (Agent::new(&with_file("backups")), swift.s3_credentials());
         assert!(agent.cli(&["validate"]).stderr.contains("aws"));
         agent.write("aws", &credentials);
@@ -31,7 +32,10 @@ fn a_bucket_is_read_with_a_file_or_the_variables_and_refuses_in_its_own_words() 
         agent.configure(&with_file("backups"));
         agent.write("aws", credentials.replace("secret_access_key = ", "secret_access_key = x"));
         let checked = verdict(&agent);
-        assert!(checked.reason == "Denied" && checked.message.contains("SignatureDoesNotMatch"), "{checked:?}");
+        assert!(
+            checked.reason == "Denied" && checked.message.contains("SignatureDoesNotMatch"),
+            "{checked:?}"
+        );
 
         agent.configure(&section("backups"));
         agent.set_env("AWS_ENDPOINT_URL", S3_ENDPOINT);
@@ -66,7 +70,10 @@ fn a_later_page_is_signed_and_a_logged_url_opens_nothing() {
             ),
             Some(_) => Response::new(200, replay(request, &["x-hostkeel-nonce"])),
         });
-        let agent = Agent::new(&format!("[backup.main]\nurl = 's3://backups'\nendpoint = '{}'\ncredentials = 'aws'", front.url));
+        let agent = Agent::new(&format!(
+            "[backup.main]\nurl = 's3://backups'\nendpoint = '{}'\ncredentials = 'aws'",
+            front.url
+        ));
         agent.write("aws", swift.s3_credentials());
         assert!(verdict(&agent).message.starts_with("the newest backup, later,"));
         let refusal = replay(&front.requests()[0], &[]);

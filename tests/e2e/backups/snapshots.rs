@@ -32,7 +32,10 @@ impl Snapshot {
             until etcdctl get health; do sleep 0.1; done; {FILL}
             etcdctl snapshot save snapshot.db; kill $!; wait"
         );
-        Output::of(Command::new("unshare").args(["--net", "bash", "-ec", &script, "-", uid]).current_dir(&dir)).success();
+        Output::of(
+            Command::new("unshare").args(["--net", "bash", "-ec", &script, "-", uid]).current_dir(&dir),
+        )
+        .success();
         Self { dir }
     }
 
@@ -53,8 +56,7 @@ impl Snapshot {
 
 /// Commands that pack `snapshot.db` as `packed`. Through a pipe, a zip file's sizes follow its data, as with Go.
 pub const GZIP: &str = "gzip -c snapshot.db > packed";
-pub const ZLIB: &str =
-    r#"python3 -c "import zlib; open('packed', 'wb').write(zlib.compress(open('snapshot.db', 'rb').read()))""#;
+pub const ZLIB: &str = r#"python3 -c "import zlib; open('packed', 'wb').write(zlib.compress(open('snapshot.db', 'rb').read()))""#;
 pub const ZIP: &str = r#"python3 -c "import sys, zipfile
 with zipfile.ZipFile(sys.stdout.buffer, 'w', zipfile.ZIP_DEFLATED) as z: z.write('snapshot.db')" | cat > packed"#;
 pub const STORED_ZIP64: &str = r#"python3 -c "import zipfile

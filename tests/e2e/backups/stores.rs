@@ -85,7 +85,8 @@ impl Swift {
     pub fn s3_credentials(&self) -> String {
         let Account { user_id, project_id, .. } = &self.account;
         let url = format!("{KEYSTONE}/users/{user_id}/credentials/OS-EC2");
-        let reply = openstack::must("POST", &url, &self.account.token(), Some(json!({"tenant_id": project_id})));
+        let reply =
+            openstack::must("POST", &url, &self.account.token(), Some(json!({"tenant_id": project_id})));
         let [id, secret] = ["access", "secret"].map(|key| reply["credential"][key].as_str().unwrap());
         format!("[default]\naws_access_key_id = {id}\naws_secret_access_key = {secret}\n")
     }

@@ -38,10 +38,17 @@ fn a_bad_backup_names_the_newest_good_one_within_a_bounded_search() {
         assert_checked(&agent, "Ok", "is whole, at revision 5; its owner was not checked");
         store(&agent, "cut", &whole[..8192], 20);
         assert_checked(&agent, "Corrupt", "cut cannot be restored: it is cut short, at 8192 of");
-        store(&agent, "random", &std::iter::repeat_with(|| fastrand::u8(0x80..)).take(9999).collect::<Vec<_>>(), 19);
+        store(
+            &agent,
+            "random",
+            &std::iter::repeat_with(|| fastrand::u8(0x80..)).take(9999).collect::<Vec<_>>(),
+            19,
+        );
         assert_checked(&agent, "Corrupt", "the newest good backup is good, 30m old");
         let output = agent.cli(&["backup", "verify", "main", "--json"]);
-        assert!(output.code == 1 && output.json()["backup"] == "random" && output.json()["newest_good"] == "good");
+        assert!(
+            output.code == 1 && output.json()["backup"] == "random" && output.json()["newest_good"] == "good"
+        );
 
         (1..=8).for_each(|number| store(&agent, &format!("byte-{number}"), b"x", number));
         assert_checked(&agent, "Corrupt", "no good backup was found among the 9 before it");
@@ -66,7 +73,8 @@ fn an_unfinished_upload_never_counts() {
         assert_checked(&plain, "Ok", "has 8 KiB; its content was not checked");
 
         let agent = agent("verify = true");
-        let mut writer = File::options().append(true).open(agent.write("store/new.db", &whole[..8192])).unwrap();
+        let mut writer =
+            File::options().append(true).open(agent.write("store/new.db", &whole[..8192])).unwrap();
         assert_checked(&agent, "CheckFailed", "still being written");
         writer.write_all(&whole[8192..]).unwrap();
         assert_checked(&agent, "Ok", "is whole");
@@ -100,13 +108,18 @@ fn the_layouts_of_the_usual_programs_are_followed() {
 fn the_owner_is_known_from_etcd_and_while_it_is_down() {
     sandbox::isolated(|| {
         let (ours, theirs) = (Snapshot::of_cluster("a-a"), Snapshot::of_cluster("b-b"));
-        let keys = format!("verify = true\nevery = '200ms'\netcd = 'main'\n[etcd.main]\nurl = '{}'\n", etcd::URL);
+        let keys =
+            format!("verify = true\nevery = '200ms'\netcd = 'main'\n[etcd.main]\nurl = '{}'\n", etcd::URL);
         let (pinned, mut agent) = (agent(&format!("{keys}cluster = 'A-A'")), agent(&keys));
         for agent in [&pinned, &agent] {
             store(agent, "ours", &ours.bytes(), 2);
             store(agent, "theirs", &theirs.bytes(), 1);
         }
-        assert_checked(&pinned, "WrongCluster", "theirs holds cluster b-b, but the pin of [etcd.main] is cluster a-a");
+        assert_checked(
+            &pinned,
+            "WrongCluster",
+            "theirs holds cluster b-b, but the pin of [etcd.main] is cluster a-a",
+        );
         assert_checked(&agent, "Ok", "its owner was not checked");
 
         let mut etcd = Etcd::restore(&ours.path("snapshot.db"));
@@ -117,11 +130,16 @@ fn the_owner_is_known_from_etcd_and_while_it_is_down() {
             condition.message.contains("the newest good backup is ours")
         });
         store(&agent, "ours-again", &ours.bytes(), 0);
-        assert!(agent.await_reason("backup:main", "Ok").message.ends_with("(etcd is at 5); it is this cluster's"));
+        assert!(
+            agent.await_reason("backup:main", "Ok").message.ends_with("(etcd is at 5); it is this cluster's")
+        );
 
         etcd.kill();
         let file = theirs.path("snapshot.db");
         let output = agent.cli(&["backup", "verify", "--etcd", "main", "--file", file.to_str().unwrap()]);
-        assert!(output.code == 1 && output.stdout.contains("first cluster seen by [etcd.main]"), "{output:?}");
+        assert!(
+            output.code == 1 && output.stdout.contains("first cluster seen by [etcd.main]"),
+            "{output:?}"
+        );
     });
 }

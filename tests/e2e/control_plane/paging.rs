@@ -30,7 +30,11 @@ pub fn a_dead_worker_is_one_page_and_one_recovery(watched: &mut Watched) {
     for node in 0..3 {
         watched.expect(node, PODS, "DeadGateway", WORKER);
         watched.expect(node, "route:kernel", "Ok", "");
-        assert_eq!(watched.agents[node].cli(&["status", "route"]).code, 0, "a worker does not fail this node");
+        assert_eq!(
+            watched.agents[node].cli(&["status", "route"]).code,
+            0,
+            "a worker does not fail this node"
+        );
     }
     wait::until("the page arrives", || !alertmanager.pages().is_empty());
     assert_eq!(prometheus.query("ALERTS{alertstate='firing'} or ALERTS{severity='critical'}").len(), 1);

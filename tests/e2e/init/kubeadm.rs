@@ -8,10 +8,22 @@ use super::trees::{PASSWORD, Tree};
 #[test]
 fn kubeadm() {
     sandbox::isolated(|| {
-        let config = Printed::by(&Tree::kubeadm().file("/etc/kubernetes/pki/etcd/peer.crt", "").file("/etc/kubernetes/pki/old.crt", ""));
+        let config = Printed::by(
+            &Tree::kubeadm()
+                .file("/etc/kubernetes/pki/etcd/peer.crt", "")
+                .file("/etc/kubernetes/pki/old.crt", "")
+                .file("/etc/kubernetes/kubelet.conf", ""),
+        );
         let paths = config.section("cert.control-plane");
-        assert!(paths.contains("pki/etcd/peer.crt") && paths.contains("controller-manager.conf") && !paths.contains("old"));
-        assert_eq!(config.sections(), "mount.etcd etcd.main cert.control-plane reach.apiserver route.pods route.pods-2");
+        assert!(
+            paths.contains("pki/etcd/peer.crt")
+                && paths.contains("controller-manager.conf")
+                && !paths.contains("old")
+        );
+        assert_eq!(
+            config.sections(),
+            "mount.etcd etcd.main cert.control-plane reach.apiserver kubernetes route.pods route.pods-2"
+        );
         assert_eq!(config.section("mount.etcd"), "path=/var/lib/etcd dedicated=false");
         assert_eq!(
             config.section("etcd.main"),
@@ -21,6 +33,10 @@ fn kubeadm() {
         assert_eq!(
             config.section("reach.apiserver"),
             "url=https://192.0.2.4:6443/readyz kubeconfig=/etc/kubernetes/controller-manager.conf"
+        );
+        assert_eq!(
+            config.section("kubernetes"),
+            "kubeconfig=/etc/kubernetes/controller-manager.conf report_kubeconfig=/etc/kubernetes/kubelet.conf"
         );
         assert_eq!(config.section("route.pods-2"), "within=2001:db8::/56 max_state=warn");
     });
@@ -46,7 +62,11 @@ fn kubeadm_in_a_cloud() {
         assert!(config.section("cloud_routes.pods").contains("/resourceGroups/net/"));
         assert!(!config.sections().contains("token.storage"), "nothing uses it");
         let config = azure_json(&format!(r#""aadClientId": "app", "aadClientSecret": "{PASSWORD}""#));
-        assert!(!config.sections().contains("token") && config.0.contains("service principal"));
+        assert_eq!(
+            config.section("token.arm"),
+            "issuer=azure resource=https://management.chinacloudapi.cn/ credentials=/etc/kubernetes/azure.json"
+        );
+        assert!(config.section("cloud_routes.pods").starts_with("token=arm"));
 
         let router = "0e3c1f5a-7b1d-4c58-9d0a-2f6b8e4a1c77";
         let conf = format!(
@@ -93,14 +113,18 @@ fn kubespray() -> Tree {
          - --etcd-certfile={ssl}/node-cp2.pem\n- --etcd-keyfile={ssl}/node-cp2-key.pem\n\
          - --etcd-servers=https://192.0.2.4:2379,https://192.0.2.5:2379,https://192.0.2.6:2379"
     );
-    Tree::plain().pod("kube-apiserver.yaml", &api_server, "").file("/etc/kubernetes/controller-manager.conf", "")
+    Tree::plain()
+        .pod("kube-apiserver.yaml", &api_server, "")
+        .file("/etc/kubernetes/controller-manager.conf", "")
 }
 
 #[test]
 fn kubespray_watches_this_hosts_member() {
     sandbox::isolated(|| {
         let ssl = "/etc/ssl/etcd/ssl";
-        let main = format!("url=https://192.0.2.5:2379 ca={ssl}/ca.pem cert={ssl}/node-cp2.pem key={ssl}/node-cp2-key.pem");
+        let main = format!(
+            "url=https://192.0.2.5:2379 ca={ssl}/ca.pem cert={ssl}/node-cp2.pem key={ssl}/node-cp2-key.pem"
+        );
         assert_eq!(Printed::by(&kubespray()).section("etcd.main"), main);
 
         let variables = |port, data| {
@@ -120,7 +144,9 @@ fn kubespray_watches_this_hosts_member() {
         assert_eq!(config.section("etcd.events"), main.replace("2379", "2383"));
         assert_eq!(config.section("mount.etcd"), "path=/srv/etcd dedicated=false");
         assert!(config.section("reach.apiserver").starts_with("url=https://192.0.2.5:6443/readyz"));
-        assert!(config.section("cert.control-plane").contains("member-cp2.pem") && !config.0.contains("gone"));
+        assert!(
+            config.section("cert.control-plane").contains("member-cp2.pem") && !config.0.contains("gone")
+        );
         assert!(!config.0.contains("A guess"));
 
         let elsewhere = kubespray().edited("kube-apiserver.yaml", "address=192.0.2.5", "address=192.0.2.9");

@@ -26,14 +26,24 @@ fn rke2() {
     sandbox::isolated(|| {
         let server = "/var/lib/rancher/rke2/server";
         let mut tree = Tree::plain()
-            .file("/etc/rancher/rke2/config.yaml", format!("token: {PASSWORD}\netcd-snapshot-schedule-cron: 0 1 * * 0\n"))
-            .file("/etc/rancher/rke2/config.yaml.d/50-rancher.yaml", r#"{"etcd-snapshot-schedule-cron": "0 */5 * * *"}"#)
+            .file(
+                "/etc/rancher/rke2/config.yaml",
+                format!("token: {PASSWORD}\netcd-snapshot-schedule-cron: 0 1 * * 0\n"),
+            )
+            .file(
+                "/etc/rancher/rke2/config.yaml.d/50-rancher.yaml",
+                json!({"etcd-snapshot-schedule-cron": "0 */5 * * *", "etcd-s3": true, "etcd-s3-bucket": "b", "etcd-s3-folder": "f",
+                    "etcd-s3-endpoint": "s3.example", "etcd-s3-secret-key": PASSWORD}).to_string(),
+            )
             .file(&format!("{server}/db/etcd/config"), etcd_config(server))
             .file(&format!("{server}/tls/etcd/server-client.crt"), "")
             .file(&format!("{server}/tls/temporary-certs/apiserver-loopback-client__.crt"), "");
         for (program, flags) in [
             ("etcd", format!("--config-file={server}/db/etcd/config")),
-            ("kube-controller-manager", format!("--cluster-cidr=10.52.0.0/16 --kubeconfig={server}/cred/controller.kubeconfig")),
+            (
+                "kube-controller-manager",
+                format!("--cluster-cidr=10.52.0.0/16 --kubeconfig={server}/cred/controller.kubeconfig"),
+            ),
             (
                 "kube-apiserver",
                 format!(
@@ -48,7 +58,12 @@ fn rke2() {
         }
         let config = Printed::by(&tree);
         config.assert_says("for an RKE2 server");
-        assert!(!config.0.contains("A guess") && !config.0.contains("temporary") && !config.0.contains("Could not use"));
+        config.assert_says("# [backup.s3]\n# url = \"s3://b/f/\"\n# endpoint = \"https://s3.example\"");
+        assert!(
+            !config.0.contains("A guess")
+                && !config.0.contains("temporary")
+                && !config.0.contains("Could not use")
+        );
         let tls = format!("{server}/tls/etcd");
         for (section, expected) in [
             ("mount.etcd", format!("path={server}/db/etcd dedicated=false")),
@@ -59,8 +74,16 @@ fn rke2() {
                      encryption_config={server}/cred/encryption-config.json"
                 ),
             ),
-            ("backup.local", format!("url=file://{server}/db/snapshots/ match=etcd-snapshot-* max_age=11h")),
-            ("reach.apiserver", format!("url=https://127.0.0.1:6443/readyz kubeconfig={server}/cred/controller.kubeconfig")),
+            (
+                "backup.local",
+                format!(
+                    "url=file://{server}/db/snapshots/ match=etcd-snapshot-* max_age=11h verify=true etcd=main"
+                ),
+            ),
+            (
+                "reach.apiserver",
+                format!("url=https://127.0.0.1:6443/readyz kubeconfig={server}/cred/controller.kubeconfig"),
+            ),
             ("route.pods", "within=10.52.0.0/16 max_state=warn".into()),
         ] {
             assert_eq!(config.section(section), expected);
@@ -90,14 +113,16 @@ fn k3s_goes_by_the_flags_in_its_unit_and_says_why_it_has_no_etcd() {
         assert!(config.section("backup.local").contains("max_age=90m"));
 
         let external = format!("datastore-endpoint: mysql://k3s:{PASSWORD}@tcp(db:3306)/k3s\n");
-        Printed::by(&tree.file("/etc/rancher/k3s/config.yaml", external)).assert_says("datastore is on other hosts");
+        Printed::by(&tree.file("/etc/rancher/k3s/config.yaml", external))
+            .assert_says("datastore is on other hosts");
     });
 }
 
 #[test]
 fn the_etcd_section_works_on_a_real_etcd_that_is_set_up_as_k3s_does() {
     sandbox::isolated(|| {
-        let (data, ca) = (tempfile::tempdir_in("/dev/shm").unwrap(), Certificate::authority("etcd-server-ca", 400));
+        let (data, ca) =
+            (tempfile::tempdir_in("/dev/shm").unwrap(), Certificate::authority("etcd-server-ca", 400));
         let server = data.path().join("server");
         ["db/etcd", "tls/etcd"].iter().for_each(|dir| fs::create_dir_all(server.join(dir)).unwrap());
         let write = |path: &str, text: &str| fs::write(server.join(path), text).unwrap();
@@ -112,7 +137,8 @@ fn the_etcd_section_works_on_a_real_etcd_that_is_set_up_as_k3s_does() {
         etcd.arg("--config-file").arg(server.join("db/etcd/config")).stderr(std::process::Stdio::null());
         let _etcd = Background::spawn(&mut etcd);
 
-        let tree = Tree::plain().file("/etc/rancher/k3s/config.yaml", format!("data-dir: {}\n", data.path().display()));
+        let tree = Tree::plain()
+            .file("/etc/rancher/k3s/config.yaml", format!("data-dir: {}\n", data.path().display()));
         fs::create_dir(tree.root() + "/dev").unwrap();
         std::os::unix::fs::symlink("/dev/shm", tree.root() + "/dev/shm").unwrap();
         let agent = Agent::running(&Printed::by(&tree).0.replace("[etcd.main]", "[etcd.main]\nevery = '1s'"));

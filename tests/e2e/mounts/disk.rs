@@ -93,7 +93,7 @@ impl Disk {
     }
 
     pub fn fsck(&self) {
-        // 1 means that it has mended something.
+        // 1 means that it has fixed something.
         shell(&format!("e2fsck -fy {} || [ $? = 1 ]", self.node));
     }
 }

@@ -1,4 +1,4 @@
-//! Each fault is made, named and mended.
+//! Each fault is made, named and fixed.
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::process::shell;
@@ -31,10 +31,10 @@ fn expect(agent: &Agent, disk: &Disk, reason: &str) {
     assert_eq!(agent.check(ETCD).reason, reason);
 }
 
-fn remount(agent: &Agent, disk: &Disk, mend: impl FnOnce()) {
+fn remount(agent: &Agent, disk: &Disk, fix: impl FnOnce()) {
     disk.unmount();
     agent.await_reason(ETCD, "NotMounted");
-    mend();
+    fix();
     disk.mount("/mnt/etcd", "defaults");
     expect(agent, disk, "Ok");
 }

@@ -31,7 +31,7 @@ fn both_packages_hold_every_part_and_pass_their_linters() {
                 "/hostkeel.fish",
                 "/examples/kubeadm.toml",
                 "/monitoring/alerts.yml",
-"/monitoring/grafana-dashboard.json",
+                "/monitoring/grafana-dashboard.json",
             ] {
                 assert!(listing.lines().any(|line| line.ends_with(part)), "no {part} in\n{listing}");
             }

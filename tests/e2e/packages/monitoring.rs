@@ -53,12 +53,16 @@ fn real_prometheus_has_data_for_each_query_of_the_dashboard_and_each_metric_of_t
         let dashboard: Value = serde_json::from_str(&text).unwrap();
         for panel in dashboard["panels"].as_array().unwrap() {
             for target in panel["targets"].as_array().unwrap() {
-                has_data(&target["expr"].as_str().unwrap().replace("$cluster", ".*").replace("$instance", "127.+"));
+                has_data(
+                    &target["expr"].as_str().unwrap().replace("$cluster", ".*").replace("$instance", "127.+"),
+                );
             }
         }
         let text = text + &read("packaging/monitoring/alerts.yml");
         let words = text.split(|c: char| !c.is_ascii_lowercase() && !"_:".contains(c));
-        BTreeSet::from_iter(words.filter(|word| word.starts_with("hostkeel_"))).into_iter().for_each(has_data);
+        BTreeSet::from_iter(words.filter(|word| word.starts_with("hostkeel_")))
+            .into_iter()
+            .for_each(has_data);
     });
 }
 

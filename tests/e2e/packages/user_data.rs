@@ -10,7 +10,8 @@ use hostkeel_tests::server::{Response, Server};
 use super::{Root, read, strings, yaml};
 
 /// Each file of user-data, and the example whose settings it has.
-const FILES: [(&str, &str); 3] = [("azure", "kops-azure"), ("openstack", "kops-openstack"), ("kubeadm", "kubeadm")];
+const FILES: [(&str, &str); 3] =
+    [("azure", "kops-azure"), ("openstack", "kops-openstack"), ("kubeadm", "kubeadm")];
 
 fn settings(config: &str) -> Vec<&str> {
     config.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect()
@@ -54,7 +55,9 @@ fn every_form_installs_as_the_one_that_the_vm_boots() {
     }
     let spec = &yaml("cloud-init/cluster-api.yaml")["spec"]["kubeadmConfigSpec"];
     let script = spec["files"][0]["content"].as_str().unwrap();
-    assert!(script.contains(strings(&booted[0])[2]) && spec["postKubeadmCommands"][0] == spec["files"][0]["path"]);
+    assert!(
+        script.contains(strings(&booted[0])[2]) && spec["postKubeadmCommands"][0] == spec["files"][0]["path"]
+    );
     // clusterctl and cloud-init's templates would rewrite these.
     assert!(["${", "{{", "{%", "{#"].iter().all(|mark| !script.contains(mark)));
     let part = &yaml("cloud-init/kops-instance-group.yaml")["spec"]["additionalUserData"][0];

@@ -15,7 +15,7 @@ fn watching(keys: &str) -> Agent {
 }
 
 #[test]
-fn a_deleted_route_is_raised_though_the_default_takes_over_and_clears_when_mended() {
+fn a_deleted_route_is_raised_though_the_default_takes_over_and_clears_when_fixed() {
     sandbox::isolated(|| {
         link(0);
         link(1);
@@ -46,13 +46,13 @@ fn routes_that_vanish_with_no_event_are_noticed() {
         let add = "ip route add 192.0.2.0/24 via 10.0.0.2";
         shell(add);
         let agent = watching("to = '192.0.2.4'");
-        for (fault, mend) in [
+        for (fault, fix) in [
             ("ip addr del 10.0.0.1/24 dev eth0", "ip addr add 10.0.0.1/24 dev eth0"),
             ("ip link set eth0 down", "ip link set eth0 up"),
         ] {
             shell(fault);
             agent.await_reason(PEERS, "NoRoute");
-            shell(&format!("{mend}; {add}"));
+            shell(&format!("{fix}; {add}"));
             agent.await_reason(PEERS, "Ok");
         }
         shell(

@@ -67,11 +67,11 @@ impl Host {
         agent
     }
 
-    /// Makes and mends a fault, about `gap` apart, and gives the times from the start of its command to the entry.
+    /// Makes and fixes a fault, about `gap` apart, and gives the times from the start of its command to the entry.
     pub fn time_fault(
         &self,
         subject: &str,
-        [make, mend]: [&str; 2],
+        [make, fix]: [&str; 2],
         rounds: usize,
         gap: Duration,
     ) -> Vec<Duration> {
@@ -89,7 +89,7 @@ impl Host {
         let round = |_| {
             std::thread::sleep(gap.mul_f64(0.75 + fastrand::f64() / 2.0));
             let noticed = time(make, "fail");
-            time(mend, "ok");
+            time(fix, "ok");
             noticed
         };
         (0..rounds).map(round).collect()

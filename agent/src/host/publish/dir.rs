@@ -100,7 +100,10 @@ impl Dir {
             set_access(&file, access)?;
             file.sync_all()?;
             renameat(&self.0, draft, &self.0, name)?;
-            self.0.sync_all()
+            // Some filesystems, such as CIFS, cannot sync a directory.
+            self.0.sync_all().or_else(|error| {
+                if error.kind() == io::ErrorKind::InvalidInput { Ok(()) } else { Err(error) }
+            })
         };
         write().inspect_err(|_| drop(self.unlink(draft)))
     }

@@ -38,14 +38,23 @@ pub fn write(draft: &mut Draft, node: &Node) {
 /// The member that runs as a static pod, or else one of those that the API server uses.
 pub fn member(draft: &mut Draft, node: &Node) {
     etcd::data_directory(draft, node, "etcd", node.file_of("etcd", "data-dir", "/var/lib/etcd"));
-    let own = node.pods.first("etcd").and_then(|pod| pod.flag("listen-client-http-urls").or(pod.flag("listen-client-urls")));
+    let own = node
+        .pods
+        .first("etcd")
+        .and_then(|pod| pod.flag("listen-client-http-urls").or(pod.flag("listen-client-urls")));
     let (url, guess) = match (own, node.api_server().and_then(|pod| pod.flag("etcd-servers"))) {
         (Some(urls), _) => (etcd::local_url(urls), None),
         (None, Some(servers)) => match servers.split(',').find(|server| is_this_host(node, server)) {
             Some(server) => (server.into(), None),
-            None => (etcd::local_url(servers), Some("none of --etcd-servers is this host, so this watches the first")),
+            None => (
+                etcd::local_url(servers),
+                Some("none of --etcd-servers is this host, so this watches the first"),
+            ),
         },
-        (None, None) => ("https://127.0.0.1:2379".into(), Some("no manifest gives etcd's address, so this is the usual one")),
+        (None, None) => (
+            "https://127.0.0.1:2379".into(),
+            Some("no manifest gives etcd's address, so this is the usual one"),
+        ),
     };
     let encryption = etcd::encryption_config(draft, node, &[]);
     let member = etcd::member("main", &url, &client_files(node));
@@ -55,10 +64,16 @@ pub fn member(draft: &mut Draft, node: &Node) {
 /// All that follows the etcd sections. `certificates` are more files that are in use.
 pub fn control_plane(draft: &mut Draft, node: &Node, certificates: Vec<PathBuf>) {
     let (directory, pki) = (Path::new("/etc/kubernetes"), pki(node));
-    let usual = CERTIFICATES.map(|name| pki.join(name)).into_iter().chain(KUBECONFIGS.map(|name| directory.join(name)));
+    let usual = CERTIFICATES
+        .map(|name| pki.join(name))
+        .into_iter()
+        .chain(KUBECONFIGS.map(|name| directory.join(name)));
     cluster::certificates(draft, node, usual.chain(certificates));
-    let kubeconfig = node.file_of("kube-controller-manager", "kubeconfig", directory.join("controller-manager.conf"));
+    let kubeconfig =
+        node.file_of("kube-controller-manager", "kubeconfig", directory.join("controller-manager.conf"));
     cluster::api_server(draft, cluster::api_server_address(node, false), kubeconfig.as_deref());
+    let kubelet = node.files.first_present([directory.join("kubelet.conf")]);
+    cluster::kubernetes(draft, kubeconfig.as_deref(), kubelet.as_deref());
     routes::pod_routes(draft, node, "");
     draft.missing("a backup store: this installer schedules no backups; add a [backup.NAME] for yours");
 }
@@ -74,11 +89,16 @@ fn client_files(node: &Node) -> Tls {
     let has_only_spare = !node.files.exists(pki.join("apiserver-etcd-client.crt"))
         && node.files.exists(pki.join("etcd/healthcheck-client.crt"));
     let client = pki.join(if has_only_spare { "etcd/healthcheck-client" } else { "apiserver-etcd-client" });
-    etcd::client_files(node, [pki.join("etcd/ca.crt"), client.with_extension("crt"), client.with_extension("key")])
+    etcd::client_files(
+        node,
+        [pki.join("etcd/ca.crt"), client.with_extension("crt"), client.with_extension("key")],
+    )
 }
 
 fn is_this_host(node: &Node, url: &str) -> bool {
-    let Some(host) = Url::parse(url).ok().and_then(|url| Some(url.host_str()?.trim_matches(['[', ']']).to_owned())) else {
+    let Some(host) =
+        Url::parse(url).ok().and_then(|url| Some(url.host_str()?.trim_matches(['[', ']']).to_owned()))
+    else {
         return false;
     };
     let advertised = node.api_server().and_then(|pod| pod.flag("advertise-address"));

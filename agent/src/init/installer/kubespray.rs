@@ -23,8 +23,10 @@ pub fn write(draft: &mut Draft, node: &Node) {
     if main.url().is_none() {
         kubeadm::member(draft, node);
     }
-    let usual = [("ETCDCTL_CACERT", "ca.pem"), ("ETCDCTL_CERT", "admin.pem"), ("ETCDCTL_KEY", "admin-key.pem")];
-    let usual = usual.map(|(name, file)| main.path(name).unwrap_or_else(|| format!("/etc/ssl/etcd/ssl/{file}").into()));
+    let usual =
+        [("ETCDCTL_CACERT", "ca.pem"), ("ETCDCTL_CERT", "admin.pem"), ("ETCDCTL_KEY", "admin-key.pem")];
+    let usual = usual
+        .map(|(name, file)| main.path(name).unwrap_or_else(|| format!("/etc/ssl/etcd/ssl/{file}").into()));
     let tls = etcd::client_files(node, usual);
     for ((name, mount, _), variables) in MEMBERS.iter().zip([&main, &events]) {
         let Some(url) = variables.url() else { continue };

@@ -46,7 +46,7 @@ impl Cloud {
             .partition(|(text, _)| text.trim_start().starts_with(['{', '/']));
         let azure = json
             .iter()
-            .find_map(|(text, path)| Azure::parse(text).map_err(|why| files.problem(path, why)).ok());
+            .find_map(|(text, path)| Azure::parse(path, text).map_err(|why| files.problem(path, why)).ok());
         let logins: Vec<_> = other.into_iter().filter(|(text, _)| names_keystone(text)).collect();
         let openstack = OpenStack {
             router: logins.iter().find_map(|(text, _)| router(text)),

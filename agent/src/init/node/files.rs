@@ -44,7 +44,11 @@ impl<'a> Files<'a> {
         let pieces = lines.flat_map(|line| line.split(['\'', '"']).enumerate());
         // A quoted value, such as a cron schedule, stays whole. A quoted list of flags does not.
         let words = pieces.flat_map(|(index, piece)| {
-            if index % 2 == 1 && !piece.contains(" --") { vec![piece] } else { piece.split_whitespace().collect() }
+            if index % 2 == 1 && !piece.contains(" --") {
+                vec![piece]
+            } else {
+                piece.split_whitespace().collect()
+            }
         });
         words.filter(|word| *word != "\\").map(String::from).collect()
     }

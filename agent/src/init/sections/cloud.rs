@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::init::draft::{Draft, Section};
 use crate::init::node::{Azure, Cloud, Node, OpenStack};
+use crate::remote::azure::cloud::PUBLIC;
 use crate::remote::openstack::credentials;
 use crate::token::config::Keystone;
 
@@ -26,14 +27,17 @@ pub fn tokens(draft: &mut Draft, node: &Node) {
 
 pub fn azure_token(azure: &Azure, name: &str, about: &str, resource: &str) -> Section {
     let token = Section::new("token", name, about).text("issuer", "azure").text("resource", resource);
-    let token = match azure.user_assigned_identity() {
-        Some(id) if id.starts_with('/') => token.text("resource_id", id),
-        id => token.optional("client_id", id),
+    let token = match (azure.service_principal(), azure.user_assigned_identity()) {
+        (Some(file), _) => token
+            .path("credentials", Some(file))
+            .line("# For a warning before a client secret ends; the application needs Application.Read.All:")
+            .line("# ask_graph = true"),
+        (None, Some(id)) if id.starts_with('/') => token.text("resource_id", id),
+        (None, id) => token.optional("client_id", id),
     };
     let on_stack = "this is Azure Stack, and no file here gives its login address or its audiences; set `authority` \
                     and `resource` as Resource Manager's /metadata/endpoints gives them";
-    let no_identity = "the cluster uses a service principal, so this VM may have no managed identity";
-    token.off(azure.is_azure_stack().then_some(on_stack)).off(azure.uses_service_principal().then_some(no_identity))
+    token.off(azure.is_azure_stack().then_some(on_stack))
 }
 
 fn keystone_token(draft: &mut Draft, node: &Node, openstack: &OpenStack) {
@@ -53,18 +57,9 @@ fn keystone_token(draft: &mut Draft, node: &Node, openstack: &OpenStack) {
     draft.add(token.path("credentials", Some(path)).off(fault));
 }
 
-/// Azure Stack's own is in its config file, or unknown.
-pub fn resource_manager(azure: &Azure) -> &str {
-    if azure.is_azure_stack() {
-        return azure.text("resourceManagerEndpoint").unwrap_or("https://management.REGION.DOMAIN/");
-    }
-    azure.sovereign().map_or("https://management.azure.com/", |(_, url)| url)
-}
-
 pub fn storage_domain(node: &Node) -> &'static str {
     match &node.cloud {
-        Some(Cloud::Azure(azure)) if azure.is_azure_stack() => "REGION.DOMAIN",
-        Some(Cloud::Azure(azure)) => azure.sovereign().map_or("core.windows.net", |(domain, _)| domain),
-        Some(Cloud::OpenStack(_)) | None => "core.windows.net",
+        Some(Cloud::Azure(azure)) => azure.storage_domain(),
+        Some(Cloud::OpenStack(_)) | None => PUBLIC.storage_domain,
     }
 }

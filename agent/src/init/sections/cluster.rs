@@ -31,7 +31,10 @@ pub fn certificates(draft: &mut Draft, node: &Node, usual: impl IntoIterator<Ite
         return draft.missing("the control plane's certificates: no manifest names one");
     }
     let paths = paths.iter().map(|path| glob::Pattern::escape(&path.to_string_lossy()));
-    draft.add(Section::new("cert", "control-plane", "The certificates and kubeconfigs that are in use.").list("paths", paths));
+    draft.add(
+        Section::new("cert", "control-plane", "The certificates and kubeconfigs that are in use.")
+            .list("paths", paths),
+    );
 }
 
 /// Where the API server listens, under an address that its certificate names if there is one.
@@ -57,4 +60,20 @@ pub fn api_server(draft: &mut Draft, address: Option<(SocketAddr, bool)>, kubeco
             .line("# Only the port is tried: /readyz needs a kubeconfig, and an address that the certificate names.")
             .text("url", format_args!("tcp://{address}")),
     });
+}
+
+/// `[kubernetes]` sends nothing by itself. The checks that use it are left for the operator to turn on.
+pub fn kubernetes(draft: &mut Draft, controller: Option<&Path>, kubelet: Option<&Path>) {
+    let Some(controller) = controller else { return };
+    let about =
+        "The API server's address and credentials, for [object.NAME], [attachments.NAME] and `nodes = true`.";
+    draft.add(
+        Section::new("kubernetes", "", about)
+            .path("kubeconfig", Some(controller))
+            .path("report_kubeconfig", kubelet)
+            .line("# To show this node's failures in kubectl; a remediator may then replace the VM:")
+            .line("# report = true"),
+    );
+    let attachments = Section::new("attachments", "volumes", "Volumes that are on two nodes, or are stuck.");
+    draft.add(attachments.warn_only().off(Some("it polls the API server, so it is yours to turn on")));
 }

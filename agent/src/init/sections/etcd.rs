@@ -18,7 +18,12 @@ pub fn member(name: &str, url: &str, tls: &Tls) -> Section {
 /// The CA, certificate and key that the API server uses for etcd, or else the `usual` ones.
 pub fn client_files(node: &Node, [ca, cert, key]: [PathBuf; 3]) -> Tls {
     let file = |flag, usual| node.api_server().and_then(|pod| pod.file(flag)).or(Some(usual));
-    Tls { ca: file("etcd-cafile", ca), cert: file("etcd-certfile", cert), key: file("etcd-keyfile", key), insecure: false }
+    Tls {
+        ca: file("etcd-cafile", ca),
+        cert: file("etcd-certfile", cert),
+        key: file("etcd-keyfile", key),
+        insecure: false,
+    }
 }
 
 /// The `usual` paths count only where no manifest tells.
@@ -47,10 +52,12 @@ pub fn data_directory(draft: &mut Draft, node: &Node, name: &str, path: Option<P
     let is_mount_point =
         |dir: &&Path| lists(&fstab, dir) || mounts.as_ref().is_some_and(|table| !table.at(dir).is_empty());
     // The data often lies one level down, clear of the disk's lost+found.
-    let is_for_etcd =
-        |dir: &&Path| *dir == path || ["etcd", "rancher"].iter().any(|word| dir.to_string_lossy().contains(word));
+    let is_for_etcd = |dir: &&Path| {
+        *dir == path || ["etcd", "rancher"].iter().any(|word| dir.to_string_lossy().contains(word))
+    };
     let own_disk = path.ancestors().filter(is_for_etcd).find(is_mount_point);
-    let about = if own_disk.is_some() { "The datastore's own disk." } else { "The datastore, in a plain directory." };
+    let about =
+        if own_disk.is_some() { "The datastore's own disk." } else { "The datastore, in a plain directory." };
     draft.add(
         Section::new("mount", name, about)
             .text("path", glob::Pattern::escape(&own_disk.unwrap_or(&path).to_string_lossy()))

@@ -1,22 +1,45 @@
 //! Whether every member of the cluster is healthy, by asking each one.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, bail, ensure};
 use futures_util::future::try_join_all;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use reqwest::Method;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
 use super::wire::{Header, Member, Members};
-use super::{Client, Stop};
+use super::{Client, MAX_MEMBERS, Stop};
+use crate::config::Tls;
 use crate::remote::http::Limit;
 use crate::remote::quote;
-use crate::watch::etcd::config::{Etcd, MOST_MEMBERS, Peer};
 
 /// Of the URLs that one member advertises.
 const MAX_URLS: usize = 4;
+
+/// An address at which some member answers.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Peer {
+    pub address: IpAddr,
+    /// Where it is absent, the port that the member advertises.
+    pub port: Option<u16>,
+}
+
+impl TryFrom<String> for Peer {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
+        match (text.parse::<SocketAddr>(), text.parse()) {
+            (Ok(socket), _) => Ok(Self { address: socket.ip(), port: Some(socket.port()) }),
+            (_, Ok(address)) => Ok(Self { address, port: None }),
+            _ => anyhow::bail!("{text:?} is not an IP address, with or without a port"),
+        }
+    }
+}
 
 /// A cluster whose members have all just been found healthy.
 pub struct Healthy {
@@ -32,19 +55,19 @@ impl Client {
     }
 
     /// Asks every member. The error says which one is not healthy, and why.
-    pub async fn check_all_members(&self, config: &Etcd) -> anyhow::Result<Healthy> {
+    pub async fn check_all_members(&self, peers: &[Peer], tls: &Tls) -> anyhow::Result<Healthy> {
         let unhealthy = "the local etcd member is not healthy";
         // After a linearizable read, the member has applied every change of membership.
         let here = probe(self, false).await.context(unhealthy)?;
         let Members { members } = self.call("cluster/member/list", json!({})).await.context(unhealthy)?;
-        if members.len() > MOST_MEMBERS || !members.iter().any(|member| member.id == here.member_id) {
-            bail!("etcd lists more than {MOST_MEMBERS} members, or not the local one");
+        if members.len() > MAX_MEMBERS || !members.iter().any(|member| member.id == here.member_id) {
+            bail!("etcd lists more than {MAX_MEMBERS} members, or not the local one");
         }
         let voters = members.iter().filter(|member| !member.is_learner).count();
         let others = members.into_iter().filter(|member| member.id != here.member_id).map(async |member| {
             let name =
                 if member.name.is_empty() { format!("{:x}", member.id) } else { quote(&member.name, &[]) };
-            let found = find_healthy(&member, here.cluster_id, config).await;
+            let found = find_healthy(&member, here.cluster_id, peers, tls).await;
             anyhow::Ok((
                 member,
                 found.with_context(|| format!("etcd member {name} is not known to be healthy"))?,
@@ -88,10 +111,10 @@ async fn probe(client: &Client, is_learner: bool) -> anyhow::Result<Header> {
 }
 
 /// Only the member's own id counts: one certificate may be good for every member's name.
-async fn find_healthy(member: &Member, cluster_id: u64, config: &Etcd) -> anyhow::Result<Client> {
+async fn find_healthy(member: &Member, cluster_id: u64, peers: &[Peer], tls: &Tls) -> anyhow::Result<Client> {
     let ask = async |(url, address): (Url, Option<SocketAddr>)| {
         let place = address.map_or_else(|| url.origin().ascii_serialization(), |address| address.to_string());
-        let client = Client::new(url, address, &config.tls).await?;
+        let client = Client::new(url, address, tls).await?;
         let header = probe(&client, member.is_learner).await.context(place.clone())?;
         ensure!(
             (header.cluster_id, header.member_id) == (cluster_id, member.id),
@@ -99,8 +122,7 @@ async fn find_healthy(member: &Member, cluster_id: u64, config: &Etcd) -> anyhow
         );
         Ok(client)
     };
-    let mut attempts: FuturesUnordered<_> =
-        endpoints_of(member, &config.peers).into_iter().map(ask).collect();
+    let mut attempts: FuturesUnordered<_> = endpoints_of(member, peers).into_iter().map(ask).collect();
     let mut failures = Vec::new();
     while let Some(outcome) = attempts.next().await {
         let Err(why) = outcome else { return outcome };

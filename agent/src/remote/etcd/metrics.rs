@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::watch::etcd::config::MOST_MEMBERS;
+use super::MAX_MEMBERS;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Metrics {
@@ -53,7 +53,7 @@ impl Metrics {
                 "etcd_disk_backend_commit_duration_seconds_count" => metrics.commits.all = count,
                 "etcd_disk_backend_commit_duration_seconds_sum" => metrics.commits.seconds = value,
                 "process_start_time_seconds" => metrics.started = Some(value),
-                _ if count > 0 && metrics.active_peers.len() < 4 * MOST_MEMBERS => {
+                _ if count > 0 && metrics.active_peers.len() < 4 * MAX_MEMBERS => {
                     metrics.active_peers.extend(active_peer(series));
                 }
                 _ => {}

@@ -12,6 +12,7 @@ use std::net::SocketAddr;
 
 pub use grpc::serves_only_grpc;
 pub use lock::{Lease, Stop};
+pub use members::Peer;
 pub use metrics::{Metrics, Syncs};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -23,7 +24,9 @@ use wire::{Members, Refusal, encode};
 use super::http::{self, Limit};
 use super::{Error, quote, tls};
 use crate::config::Tls;
-use crate::watch::etcd::config::{Etcd, MOST_MEMBERS};
+
+/// etcd's own advice is at most seven members.
+pub const MAX_MEMBERS: usize = 16;
 
 /// The API server takes no object over 3 MB, which is 4 MB in base64.
 const VALUES: Limit = Limit::mib(5);
@@ -38,12 +41,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client of the member on this host. It fails only over the certificate files.
-    pub async fn local(config: &Etcd) -> Result<Self, Error> {
-        Self::new(config.url.clone(), None, &config.tls).await
-    }
-
-    async fn new(url: Url, address: Option<SocketAddr>, tls: &Tls) -> Result<Self, Error> {
+    /// It fails only over the certificate files.
+    pub async fn new(url: Url, address: Option<SocketAddr>, tls: &Tls) -> Result<Self, Error> {
         Self::with_tls(url, address, tls::client_config(tls).await?)
     }
 
@@ -64,9 +63,9 @@ impl Client {
     /// As this member knows them, with or without a quorum.
     pub async fn members(&self) -> Result<Vec<Member>, Error> {
         let Members { members } = self.call("cluster/member/list", json!({})).await?;
-        if !(1..=MOST_MEMBERS).contains(&members.len()) {
+        if !(1..=MAX_MEMBERS).contains(&members.len()) {
             return Err(Error::Failed(format!(
-                "etcd lists no member, or more than the limit of {MOST_MEMBERS}"
+                "etcd lists no member, or more than the limit of {MAX_MEMBERS}"
             )));
         }
         Ok(members)

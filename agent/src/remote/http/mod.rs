@@ -4,9 +4,12 @@ mod limits;
 mod reply;
 
 use std::error::Error as StdError;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::HeaderValue;
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
@@ -47,6 +50,17 @@ pub struct Download {
 /// Names the other side in errors.
 struct Peer(String);
 
+struct Resolver;
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move {
+            let addresses = crate::host::resolver::resolve(name.as_str()).await?;
+            Ok(Box::new(addresses.into_iter().map(|address| SocketAddr::new(address, 0))) as Addrs)
+        })
+    }
+}
+
 impl Client {
     /// A client that obeys the proxy variables. It reads the files of `tls` now, so make one for
     /// each round of calls, and a changed certificate is picked up.
@@ -74,6 +88,7 @@ impl Client {
     ) -> Result<Self, Error> {
         let builder = builder
             .use_preconfigured_tls(tls)
+            .dns_resolver(Arc::new(Resolver))
             // A redirect would carry X-Auth-Token, or the password, to another host.
             .redirect(reqwest::redirect::Policy::none())
             // osauth turns compression on. Without it, the limit on a reply bounds the work too.

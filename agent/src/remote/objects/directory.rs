@@ -73,7 +73,8 @@ impl Walk {
         let name = path.strip_prefix(&self.root).unwrap_or(&path).to_string_lossy().into_owned();
         let object = Object::new(name, metadata.len(), metadata.modified()?.try_into().ok());
         // A copying tool can set the time of modification, but not this one.
-        let version = Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32).unwrap_or(object.version);
+        let version =
+            Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32).unwrap_or(object.version);
         Ok(metadata.is_file().then_some(Object { version, ..object }))
     }
 }

@@ -77,7 +77,9 @@ impl<'a> Store<'a> {
     pub async fn new(location: &'a Location, token: Access<'a>) -> Result<Self, Error> {
         Ok(match (location, token) {
             (Location::Directory(root), _) => Self::Directory(root),
-            (Location::S3 { bucket, prefix, settings }, _) => Self::S3(s3::Bucket::new(bucket, settings).await?, prefix),
+            (Location::S3 { bucket, prefix, settings }, _) => {
+                Self::S3(s3::Bucket::new(bucket, settings).await?, prefix)
+            }
             (Location::Blob { container, prefix, tls }, Some((secret, _))) => {
                 Self::Blob(blob::Container::new(container, tls, secret).await?, prefix)
             }
@@ -154,7 +156,9 @@ async fn follow(
             return Ok(());
         }
         if page.next.as_ref().is_some_and(|next| next.len() > MAX_NAME_LENGTH) {
-            return Err(Error::Failed("the store's marker for its next page is beyond the limit of 8 KiB".into()));
+            return Err(Error::Failed(
+                "the store's marker for its next page is beyond the limit of 8 KiB".into(),
+            ));
         }
         if page.next == marker {
             return Err(Error::Failed("the store gives the same page again and again".into()));
@@ -184,8 +188,7 @@ mod tests {
     }
 
     fn page(names: &[&str], next: Option<usize>) -> Result<Page, Error> {
-        let object =
-            |name: &&str| Object::new(name.to_string(), 1, None);
+        let object = |name: &&str| Object::new(name.to_string(), 1, None);
         Ok(Page {
             objects: names.iter().map(object).collect(),
             next: next.map(|next| next.to_string()),

@@ -118,7 +118,8 @@ impl Session {
         query: &[(&str, &str)],
         body: Option<&Value>,
     ) -> Result<Reply, Error> {
-        let reply = self.client.fetch(self.request(method, path, query, body).await?, self.service.limit).await?;
+        let reply =
+            self.client.fetch(self.request(method, path, query, body).await?, self.service.limit).await?;
         self.require_success(&reply).map(|()| reply)
     }
 

@@ -9,8 +9,8 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
-pub use self::settings::Settings;
 use self::settings::Account;
+pub use self::settings::Settings;
 use super::http::{Client, Download, Reply};
 use super::objects::{Object, PAGE_LIMIT, PAGE_SIZE, Page};
 use super::{Error, quote};
@@ -36,8 +36,9 @@ impl Bucket {
     pub async fn new(name: &str, settings: &Settings) -> Result<Self, Error> {
         let owned = settings.clone();
         let account = unblock(move || owned.account()).await?;
-        let bucket = address(name, &account)
-            .ok_or_else(|| Error::Failed("the bucket, its region and its endpoint do not make a URL".into()))?;
+        let bucket = address(name, &account).ok_or_else(|| {
+            Error::Failed("the bucket, its region and its endpoint do not make a URL".into())
+        })?;
         Ok(Self { client: Client::new(SERVICE, &settings.tls).await?, bucket, account })
     }
 
@@ -47,8 +48,9 @@ impl Bucket {
         query.extend([("list-type", "2"), ("max-keys", &size), ("prefix", prefix)]);
         let reply = self.client.fetch(self.get(self.bucket.base_url().clone(), &query)?, PAGE_LIMIT).await?;
         self.require_success(&reply)?;
-        let page = parse_page(&reply.body)
-            .ok_or_else(|| Error::Failed(format!("{SERVICE} answers with something other than a whole listing")))?;
+        let page = parse_page(&reply.body).ok_or_else(|| {
+            Error::Failed(format!("{SERVICE} answers with something other than a whole listing"))
+        })?;
         Ok(Page { date: reply.date(), ..page })
     }
 
@@ -88,9 +90,15 @@ impl Bucket {
         let secrets: Vec<_> = secrets.into_iter().flatten().map(ExposeSecret::expose_secret).collect();
         match region.as_deref().or(reply.header("x-amz-bucket-region")) {
             Some(region) if region != self.account.region && [301, 307, 400].contains(&reply.status) => {
-                Err(Error::Failed(format!("the bucket is in another region; set region = {:?}", quote(region, &secrets))))
+                Err(Error::Failed(format!(
+                    "the bucket is in another region; set region = {:?}",
+                    quote(region, &secrets)
+                )))
             }
-            _ => Err(reply.error(quote(&[code, message].into_iter().flatten().collect::<Vec<_>>().join(": "), &secrets))),
+            _ => Err(reply.error(quote(
+                &[code, message].into_iter().flatten().collect::<Vec<_>>().join(": "),
+                &secrets,
+            ))),
         }
     }
 }
@@ -165,7 +173,8 @@ mod tests {
             ("b", "r", Some("https://store:8080/s3"), "https://store:8080/s3/b/"),
         ] {
             let (endpoint, region) = (endpoint.map(|url| url.parse().unwrap()), region.into());
-            let account = Account { key_id: "k".into(), secret: "s".into(), session_token: None, region, endpoint };
+            let account =
+                Account { key_id: "k".into(), secret: "s".into(), session_token: None, region, endpoint };
             assert_eq!(address(name, &account).unwrap().base_url().as_str(), expected);
         }
     }

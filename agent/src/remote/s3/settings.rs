@@ -54,18 +54,25 @@ impl Settings {
             file = read_profile(&path, profile)?;
             (source, values) = (format!("the profile {profile:?} of {}", path.display()), &file);
         }
-        let required =
-            |names: &[&str]| values.get(names).ok_or_else(|| Error::Failed(format!("{source} has no {}", names[0])));
+        let required = |names: &[&str]| {
+            values.get(names).ok_or_else(|| Error::Failed(format!("{source} has no {}", names[0])))
+        };
         let optional = |names| values.get(names).or(variables.get(names));
-        let region = self.region.as_deref().or(optional(&["region", "aws_region", "aws_default_region", "s3_region"]));
+        let region =
+            self.region.as_deref().or(optional(&["region", "aws_region", "aws_default_region", "s3_region"]));
         let region = region.unwrap_or("us-east-1");
         if !Self::is_region(region) {
-            return Err(Error::Failed(format!("the region in {source} or in the environment is not a plain name")));
+            return Err(Error::Failed(format!(
+                "the region in {source} or in the environment is not a plain name"
+            )));
         }
-        let endpoint = || optional(&["endpoint_url", "aws_endpoint_url_s3", "aws_endpoint_url", "s3_endpoint"]);
+        let endpoint =
+            || optional(&["endpoint_url", "aws_endpoint_url_s3", "aws_endpoint_url", "s3_endpoint"]);
         let parse = |text: &str| {
             let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            url.ok_or_else(|| Error::Failed(format!("the endpoint in {source} or in the environment is not an HTTP URL")))
+            url.ok_or_else(|| {
+                Error::Failed(format!("the endpoint in {source} or in the environment is not an HTTP URL"))
+            })
         };
         Ok(Account {
             key_id: required(KEY_ID)?.into(),
@@ -84,15 +91,20 @@ impl Settings {
 
 impl Values {
     fn get(&self, names: &[&str]) -> Option<&str> {
-        names.iter().find_map(|name| self.0.get(*name).map(|value| value.trim()).filter(|value| !value.is_empty()))
+        names
+            .iter()
+            .find_map(|name| self.0.get(*name).map(|value| value.trim()).filter(|value| !value.is_empty()))
     }
 }
 
 /// systemd sets no HOME for root's services.
 fn default_file(variables: &Values) -> PathBuf {
     let own_home = || Some(User::from_uid(geteuid()).ok()??.dir);
-    let home = || variables.get(&["home"]).map(PathBuf::from).or_else(own_home).unwrap_or_else(|| "/root".into());
-    variables.get(&["aws_shared_credentials_file"]).map_or_else(|| home().join(".aws/credentials"), PathBuf::from)
+    let home =
+        || variables.get(&["home"]).map(PathBuf::from).or_else(own_home).unwrap_or_else(|| "/root".into());
+    variables
+        .get(&["aws_shared_credentials_file"])
+        .map_or_else(|| home().join(".aws/credentials"), PathBuf::from)
 }
 
 /// Lines before any `[profile]` count for every one, so a file of `NAME=value` lines works too.
@@ -101,7 +113,9 @@ fn read_profile(path: &Path, profile: &str) -> Result<Values, Error> {
     for line in input::read_text(path)?.lines().map(str::trim) {
         if let Some((section, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             applies = section.trim().trim_start_matches("profile ").trim() == profile;
-        } else if let Some((name, value)) = line.trim_start_matches("export ").split_once('=').filter(|_| applies) {
+        } else if let Some((name, value)) =
+            line.trim_start_matches("export ").split_once('=').filter(|_| applies)
+        {
             // No value that we use has a space, so what follows one is a comment.
             let value = value.split_whitespace().next().unwrap_or_default().trim_matches(['"', '\'']);
             values.insert(name.trim().to_lowercase(), value.to_owned());
@@ -124,7 +138,8 @@ mod tests {
         let profiles = "[default]\r\naws_access_key_id = a # mine\r\naws_secret_access_key=b=\r\n#aws_session_token=x\r\n\
             [ other ]\nAWS_ACCESS_KEY_ID=c\naws_secret_access_key=d\naws_session_token=t\nregion=r1\n[half]\naws_access_key_id=e";
         std::fs::write(usual, profiles).unwrap();
-        std::fs::write(&own, "export S3_ACCESS_KEY_ID='f'\nS3_SECRET_ACCESS_KEY=\"g\"\nS3_ENDPOINT=http://h").unwrap();
+        std::fs::write(&own, "export S3_ACCESS_KEY_ID='f'\nS3_SECRET_ACCESS_KEY=\"g\"\nS3_ENDPOINT=http://h")
+            .unwrap();
         let keys = "aws_access_key_id=v aws_secret_access_key=w aws_session_token=x aws_region=r2";
         for (credentials, profile, variables, expected) in [
             (None, None, "", "a b= - us-east-1 -"),

@@ -91,7 +91,11 @@ impl Kind for Backup {
             ("profile", keys.profile.is_some()),
         ];
         if let Location::S3 { settings, .. } = &mut location {
-            require(keys.region.as_deref().is_none_or(s3::Settings::is_region), "region", "takes a name such as eu-west-1")?;
+            require(
+                keys.region.as_deref().is_none_or(s3::Settings::is_region),
+                "region",
+                "takes a name such as eu-west-1",
+            )?;
             (settings.endpoint, settings.region) = (keys.endpoint.map(|url| url.0), keys.region);
             (settings.credentials, settings.profile) = (keys.credentials.map(|file| file.0), keys.profile);
         } else if let Some((key, _)) = s3_keys.into_iter().find(|(_, is_set)| *is_set) {

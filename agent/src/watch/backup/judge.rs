@@ -29,11 +29,17 @@ pub fn judge(config: &Backup, seen: &Seen, now: Timestamp) -> Verdict {
     };
     let (name, age) = (quote(&newest.name, &[]), age(newest, now));
     if newest.size == 0 {
-        let message = format!("the newest backup in {store}, {name}, is a large object whose segments are gone");
-        return Verdict::new(Reason::Corrupt, message, "Take a new backup, and find out what deleted the segments");
+        let message =
+            format!("the newest backup in {store}, {name}, is a large object whose segments are gone");
+        return Verdict::new(
+            Reason::Corrupt,
+            message,
+            "Take a new backup, and find out what deleted the segments",
+        );
     }
     if age <= config.max_age {
-        let size = tally.data_of(newest).map(|data| format!(" and has {}", bytes(data.size))).unwrap_or_default();
+        let size =
+            tally.data_of(newest).map(|data| format!(" and has {}", bytes(data.size))).unwrap_or_default();
         return Verdict::ok(format!("the newest backup, {name}, is {} old{size}", human(age)));
     }
     let message = format!(
@@ -59,8 +65,11 @@ pub fn no_snapshot(store: &Location) -> Verdict {
 pub fn with_content(age: Verdict, content: Option<Verdict>) -> Verdict {
     match (age.reason, content) {
         (Reason::Ok, None) => Verdict::ok(age.message + "; its content was not checked"),
-        (Reason::Ok, Some(Verdict { reason: Reason::Ok, message, .. })) => Verdict::ok(age.message + "; " + &message),
-        (Reason::Ok, Some(content)) | (Reason::Corrupt, Some(content @ Verdict { reason: Reason::Corrupt, .. })) => content,
+        (Reason::Ok, Some(Verdict { reason: Reason::Ok, message, .. })) => {
+            Verdict::ok(age.message + "; " + &message)
+        }
+        (Reason::Ok, Some(content))
+        | (Reason::Corrupt, Some(content @ Verdict { reason: Reason::Corrupt, .. })) => content,
         (_, None | Some(Verdict { reason: Reason::Pending, .. })) => age,
         (_, Some(content)) => Verdict::worst([content, age.clone()]).unwrap_or(age),
     }
@@ -93,10 +102,11 @@ fn judge_failure(store: &Location, error: &CallError) -> Verdict {
         (_, CallError::Remote(Error::Status { status: 429 | 498 | 500.., .. })) => {
             error.check_failed("The store is busy or failing; the agent tries again as soon as it allows")
         }
-        (Location::S3 { .. }, _) => {
-            error.check_failed("Check `credentials`, `endpoint` and `ca`, and that this host can reach the store")
+        (Location::S3 { .. }, _) => error
+            .check_failed("Check `credentials`, `endpoint` and `ca`, and that this host can reach the store"),
+        (Location::Blob { .. } | Location::Swift { .. }, _) => {
+            error.check_failed("Check `url` and `ca`, and that this host can reach the store")
         }
-        (Location::Blob { .. } | Location::Swift { .. }, _) => error.check_failed("Check `url` and `ca`, and that this host can reach the store"),
     }
 }
 
@@ -147,7 +157,16 @@ mod tests {
 
     fn config() -> Backup {
         let location = Location::Swift { container: "c".into(), prefix: "p/".into(), ca: None };
-        Backup { location, token: Some("t".into()), pattern: None, max_age: 45 * MINUTE, every: 5 * MINUTE, verify: false, verify_every: MINUTE, etcd: None }
+        Backup {
+            location,
+            token: Some("t".into()),
+            pattern: None,
+            max_age: 45 * MINUTE,
+            every: 5 * MINUTE,
+            verify: false,
+            verify_every: MINUTE,
+            etcd: None,
+        }
     }
 
     fn aged(seconds: i64) -> Seen {

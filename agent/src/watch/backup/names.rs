@@ -7,18 +7,36 @@ const MANAGER_DATA: &str = "etcd.backup.gz";
 const MANAGER_META: &str = "_etcd_backup.meta";
 
 /// Of etcdctl, k3s, rclone and other programs that rename a file once it is whole.
-const DRAFT_EXTENSIONS: [&str; 7] = ["part", "partial", "tmp", "temp", "filepart", "crdownload", "inprogress"];
+const DRAFT_EXTENSIONS: [&str; 7] =
+    ["part", "partial", "tmp", "temp", "filepart", "crdownload", "inprogress"];
 
 /// In the names of the hidden folders of rsync, rclone and k3s.
 const DRAFT_FOLDER_WORDS: [&str; 4] = ["tmp", "partial", "segments", "metadata"];
 
 /// Scripts write these beside a snapshot.
-const NOTE_EXTENSIONS: [&str; 14] =
-    ["asc", "json", "lock", "log", "md", "md5", "meta", "sha1", "sha256", "sha256sum", "sha512", "sig", "txt", "yaml"];
+const NOTE_EXTENSIONS: [&str; 14] = [
+    "asc",
+    "json",
+    "lock",
+    "log",
+    "md",
+    "md5",
+    "meta",
+    "sha1",
+    "sha256",
+    "sha256sum",
+    "sha512",
+    "sig",
+    "txt",
+    "yaml",
+];
 
 /// As in a shell, `*` stops at a slash and `**/` does not.
-const AS_IN_A_SHELL: MatchOptions =
-    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: false };
+const AS_IN_A_SHELL: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: false,
+};
 
 pub fn matches(pattern: Option<&Pattern>, name: &str) -> bool {
     pattern.is_none_or(|pattern| pattern.matches_with(name, AS_IN_A_SHELL))
@@ -65,5 +83,6 @@ fn last_step(name: &str) -> &str {
 }
 
 fn has_extension(file: &str, extensions: &[&str]) -> bool {
-    file.rsplit_once('.').is_some_and(|(_, own)| extensions.iter().any(|other| own.eq_ignore_ascii_case(other)))
+    file.rsplit_once('.')
+        .is_some_and(|(_, own)| extensions.iter().any(|other| own.eq_ignore_ascii_case(other)))
 }

@@ -42,7 +42,8 @@ impl Newest {
 
     fn add(&mut self, object: &Object) {
         // A store's times can be whole seconds. Names usually hold the time too.
-        let place = self.0.partition_point(|other| (other.modified, &other.name) > (object.modified, &object.name));
+        let place =
+            self.0.partition_point(|other| (other.modified, &other.name) > (object.modified, &object.name));
         if place < Self::LENGTH {
             self.0.truncate(Self::LENGTH - 1);
             self.0.insert(place, object.clone());
@@ -121,7 +122,8 @@ impl Tally {
     pub fn snapshots(&self) -> Vec<Object> {
         let mut snapshots: Vec<Object> = Vec::new();
         for backup in &self.full.0 {
-            let unlisted = || Some(Object { name: names::manager_data_of(&backup.name)?, size: 0, ..backup.clone() });
+            let unlisted =
+                || Some(Object { name: names::manager_data_of(&backup.name)?, size: 0, ..backup.clone() });
             let data = self.data_of(backup).cloned().or_else(unlisted);
             snapshots.extend(data.filter(|data| snapshots.iter().all(|other| other.name != data.name)));
         }
@@ -158,8 +160,7 @@ mod tests {
             ("v2/Full-0-9-17.gz/0000000001", 1, 0, None, false),
             ("daily/20260101", 1, 0, None, true),
         ] {
-            let object =
-                Object::new(name.into(), size, Timestamp::from_second(second).ok());
+            let object = Object::new(name.into(), size, Timestamp::from_second(second).ok());
             let mut tally = Tally::default();
             tally.add(
                 &object,
@@ -191,7 +192,8 @@ mod tests {
             ("a.db a.db.sha256 .metadata/a.db", "**", "a.db:7"),
         ] {
             let snapshots = tally(names.split(' '), pattern).snapshots();
-            let found: Vec<_> = snapshots.iter().map(|object| format!("{}:{}", object.name, object.size)).collect();
+            let found: Vec<_> =
+                snapshots.iter().map(|object| format!("{}:{}", object.name, object.size)).collect();
             assert_eq!(found.join(" "), expected);
         }
     }

@@ -105,7 +105,8 @@ mod tests {
         ] {
             let (container, prefix) = match location(url, Tls::default()).unwrap() {
                 Location::Blob { container, prefix, .. } => (container.into(), prefix),
-                Location::Swift { container, prefix, .. } | Location::S3 { bucket: container, prefix, .. } => (container, prefix),
+                Location::Swift { container, prefix, .. }
+                | Location::S3 { bucket: container, prefix, .. } => (container, prefix),
                 Location::Directory(_) => panic!("{url} is not local"),
             };
             assert_eq!((container.as_str(), prefix.as_str()), expected);

@@ -1,6 +1,5 @@
 //! `[etcd.NAME]`
 
-use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,10 +13,8 @@ use url::Url;
 use crate::config::{BadKey, FilePath, HttpUrl, Period, SecretFile, Tls, require};
 use crate::duration::SECOND;
 use crate::remote;
+use crate::remote::etcd::{Client, MAX_MEMBERS, Peer};
 use crate::watch::{Config, Context, Driver, Kind, Section};
-
-/// etcd's own advice is at most seven members.
-pub const MOST_MEMBERS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Etcd {
@@ -31,24 +28,10 @@ pub struct Etcd {
     pub every: Duration,
 }
 
-/// An address at which some member answers.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct Peer {
-    pub address: IpAddr,
-    /// Where it is absent, the port that the member advertises.
-    pub port: Option<u16>,
-}
-
-impl TryFrom<String> for Peer {
-    type Error = anyhow::Error;
-
-    fn try_from(text: String) -> anyhow::Result<Self> {
-        match (text.parse::<SocketAddr>(), text.parse()) {
-            (Ok(socket), _) => Ok(Self { address: socket.ip(), port: Some(socket.port()) }),
-            (_, Ok(address)) => Ok(Self { address, port: None }),
-            _ => anyhow::bail!("{text:?} is not an IP address, with or without a port"),
-        }
+impl Etcd {
+    /// A client of the member on this host. It fails only over the certificate files.
+    pub async fn client(&self) -> Result<Client, remote::Error> {
+        Client::new(self.url.clone(), None, &self.tls).await
     }
 }
 
@@ -83,9 +66,9 @@ impl Kind for Etcd {
 
     fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
         require(
-            keys.peers.len() <= MOST_MEMBERS,
+            keys.peers.len() <= MAX_MEMBERS,
             "peers",
-            format_args!("takes at most {MOST_MEMBERS} addresses"),
+            format_args!("takes at most {MAX_MEMBERS} addresses"),
         )?;
         Ok(Self {
             url: keys.url.without_path("url")?,

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::config::Peer;
 use crate::health::{Reason, Verdict};
 use crate::remote::etcd::Member;
+use crate::remote::etcd::Peer;
 
 pub struct Voters {
     pub up: usize,

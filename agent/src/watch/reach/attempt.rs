@@ -9,7 +9,7 @@ use hyper::header::HeaderValue;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::http;
@@ -182,7 +182,8 @@ async fn step<T>(
 }
 
 async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
-    Ok(choose(lookup_host((bare(host), port)).await?.collect()))
+    let addresses = crate::host::resolver::resolve(bare(host)).await?;
+    Ok(choose(addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect()))
 }
 
 /// Drops the last of the larger family, so that many addresses of one cannot crowd out the other.

@@ -3,7 +3,7 @@
 use super::Manager;
 use crate::init::draft::{Draft, Section, quoted};
 use crate::init::node::{Azure, Cloud, Node};
-use crate::init::sections::cloud::{STORAGE, resource_manager};
+use crate::init::sections::cloud::STORAGE;
 
 /// The first image of kops 1.31, whose etcd-manager renews its Azure token.
 const MANAGER_RENEWS_SINCE: u32 = 20241012;
@@ -37,7 +37,8 @@ pub fn write(draft: &mut Draft, node: &Node, managers: &[Manager]) {
 }
 
 fn swift_advice(draft: &mut Draft, main: &Manager) {
-    let uses_a_file = main.pod.variable("OPENSTACK_CREDENTIAL_FILE").is_some() && main.pod.variable("OS_AUTH_URL").is_none();
+    let uses_a_file = main.pod.variable("OPENSTACK_CREDENTIAL_FILE").is_some()
+        && main.pod.variable("OS_AUTH_URL").is_none();
     let uses_swift = main.pod.flag("backup-store").is_some_and(|store| store.starts_with("swift:"));
     if uses_swift && !uses_a_file && main.build_date().is_none_or(|date| date < SWIFT_RENEWS_SINCE) {
         draft.paragraph(SWIFT_FIX);
@@ -51,16 +52,27 @@ fn swift_advice(draft: &mut Draft, main: &Manager) {
 
 fn azure_consumers(draft: &mut Draft, azure: &Azure, managers: &[Manager], date: Option<u32>) {
     if date.is_some_and(|date| date >= MANAGER_RENEWS_SINCE) {
-        return draft.paragraph("The programs of kops 1.31 and later need no [consumer.NAME]: they renew their own tokens.");
+        return draft.paragraph(
+            "The programs of kops 1.31 and later need no [consumer.NAME]: they renew their own tokens.",
+        );
     }
-    let unknown = date.is_none().then_some("etcd-manager's image has no date, and only old kops versions need this");
-    let arm = format!("{}/metadata/endpoints?api-version=2019-05-01", resource_manager(azure).trim_end_matches('/'));
+    let unknown =
+        date.is_none().then_some("etcd-manager's image has no date, and only old kops versions need this");
+    let arm = format!(
+        "{}/metadata/endpoints?api-version=2019-05-01",
+        azure.resource_manager().trim_end_matches('/')
+    );
     let about = "A new etcd-manager lists its disks here before it starts etcd, so a restart waits for this.";
-    draft.add(Section::new("reach", "arm", about).text("url", arm).text("every", "5m").warn_only().off(unknown));
+    draft.add(
+        Section::new("reach", "arm", about).text("url", arm).text("every", "5m").warn_only().off(unknown),
+    );
 
     let consumer = |name: &str, process: String| {
         let about = "This program logs in once. hostkeel warns before its token ends; with `signal`, it restarts it in time.";
-        Section::new("consumer", name, about).text("token", STORAGE).line(format_args!("process = [{process}]")).off(unknown)
+        Section::new("consumer", name, about)
+            .text("token", STORAGE)
+            .line(format_args!("process = [{process}]"))
+            .off(unknown)
     };
     for Manager { name, cluster_name, .. } in managers {
         let process = format!("\"etcd-manager\", {}", quoted(format_args!("--cluster-name={cluster_name}")));

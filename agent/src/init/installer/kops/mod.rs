@@ -12,7 +12,8 @@ use crate::init::node::{Files, Node, Pods};
 use crate::init::sections::{cloud, cluster, etcd, routes};
 
 /// The API server's files for etcd: from kops 1.22, and before it.
-const CLIENT_DIRECTORIES: [&str; 2] = ["/srv/kubernetes/kube-apiserver", "/etc/kubernetes/pki/kube-apiserver"];
+const CLIENT_DIRECTORIES: [&str; 2] =
+    ["/srv/kubernetes/kube-apiserver", "/etc/kubernetes/pki/kube-apiserver"];
 
 const ENCRYPTION_CONFIGS: [&str; 3] = [
     "/srv/kubernetes/kube-apiserver/encryptionconfig.yaml",
@@ -51,6 +52,8 @@ pub fn write(draft: &mut Draft, node: &Node) {
     cluster::certificates(draft, node, usual.map(PathBuf::from));
     let kubeconfig = node.file_of("kube-controller-manager", "kubeconfig", CONTROLLER_KUBECONFIG);
     cluster::api_server(draft, cluster::api_server_address(node, true), kubeconfig.as_deref());
+    let kubelet = node.files.first_present([KUBELET_KUBECONFIG]);
+    cluster::kubernetes(draft, kubeconfig.as_deref(), kubelet.as_deref());
     routes::pod_routes(draft, node, "");
     consumers::write(draft, node, &managers);
 }
@@ -66,7 +69,8 @@ fn managers<'a>(node: &'a Node) -> Vec<Manager<'a>> {
 }
 
 pub fn volumes(node: &Node) -> Option<Section> {
-    let mounted = |directory| node.files.names(directory).iter().filter(|name| name.starts_with("master-")).count();
+    let mounted =
+        |directory| node.files.names(directory).iter().filter(|name| name.starts_with("master-")).count();
     let (in_mnt, in_disks) = (mounted("/mnt"), mounted("/mnt/disks"));
     // etcd-manager prefers /mnt/disks wherever that exists.
     let prefers_disks = in_disks > 0 || (in_mnt == 0 && node.files.exists("/mnt/disks"));
@@ -94,7 +98,10 @@ fn members(draft: &mut Draft, node: &Node, managers: &[Manager]) {
             .off(has_own_ca.then_some("the API server's certificates are not this etcd's; fill in its own"))
     };
     if managers.is_empty() {
-        draft.add(member("main", node.api_server().and_then(|pod| pod.flag("etcd-servers")).map(etcd::local_url)));
+        draft.add(member(
+            "main",
+            node.api_server().and_then(|pod| pod.flag("etcd-servers")).map(etcd::local_url),
+        ));
     }
     for manager in managers {
         draft.add(

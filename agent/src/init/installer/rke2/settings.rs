@@ -20,7 +20,10 @@ impl Settings {
     pub fn read(files: &Files, program: &str) -> Self {
         let main = PathBuf::from(format!("/etc/rancher/{program}/config.yaml"));
         let directory = main.with_extension("yaml.d");
-        let drop_ins = files.names(&directory).into_iter().filter(|name| name.ends_with(".yaml") || name.ends_with(".yml"));
+        let drop_ins = files
+            .names(&directory)
+            .into_iter()
+            .filter(|name| name.ends_with(".yaml") || name.ends_with(".yml"));
         let paths = [main].into_iter().chain(drop_ins.map(|name| directory.join(name)));
         Self {
             keys: paths.flat_map(|path| Self::of_file(files, &path).keys).collect(),
@@ -29,10 +32,13 @@ impl Settings {
     }
 
     pub fn of_file(files: &Files, path: &Path) -> Self {
-        let has_settings = |text: &String| text.lines().any(|line| !matches!(line.trim().chars().next(), None | Some('#')));
+        let has_settings =
+            |text: &String| text.lines().any(|line| !matches!(line.trim().chars().next(), None | Some('#')));
         let keys = files.text(path).filter(has_settings).and_then(|text| {
             // The parser's own error could quote the cluster's token.
-            yaml::parse_as(&text).map_err(|_| files.problem(path, "cannot be read as YAML keys and values")).ok()
+            yaml::parse_as(&text)
+                .map_err(|_| files.problem(path, "cannot be read as YAML keys and values"))
+                .ok()
         });
         Self { keys: keys.unwrap_or_default(), flags: Vec::new() }
     }

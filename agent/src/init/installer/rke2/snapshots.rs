@@ -6,6 +6,7 @@ use url::Url;
 
 use super::Settings;
 use crate::init::draft::{Draft, Section};
+use crate::init::sections::backup::{verified, with_scheme};
 
 pub fn write(draft: &mut Draft, settings: &Settings, db: &Path) {
     if settings.is_on("etcd-disable-snapshots") {
@@ -19,13 +20,39 @@ pub fn write(draft: &mut Draft, settings: &Settings, db: &Path) {
         let max_age = minutes.map_or(8 * 24 * 60, |minutes| 2 * minutes + minutes.min(60));
         section
             .text("match", format_args!("{}-*", glob::Pattern::escape(&prefix)))
-            .text("max_age", if max_age.is_multiple_of(60) { format!("{}h", max_age / 60) } else { format!("{max_age}m") })
-            .guess(minutes.is_none().then_some("the schedule is unusual, so max_age allows for one snapshot a week"))
+            .text(
+                "max_age",
+                if max_age.is_multiple_of(60) { format!("{}h", max_age / 60) } else { format!("{max_age}m") },
+            )
+            .guess(
+                minutes
+                    .is_none()
+                    .then_some("the schedule is unusual, so max_age allows for one snapshot a week"),
+            )
     };
     let directory = settings.text("etcd-snapshot-dir").map_or(db.join("snapshots"), PathBuf::from);
     let url = Url::from_directory_path(db.parent().unwrap_or(db).join(directory));
-    let about = "The scheduled snapshots on this server. A new cluster has none until the schedule first runs.";
-    draft.add(finish(Section::new("backup", "local", about).optional("url", url.ok())));
+    let about =
+        "The scheduled snapshots on this server. A new cluster has none until the schedule first runs.";
+    let local = Section::new("backup", "local", about).optional("url", url.ok());
+    for section in [local].into_iter().chain(bucket(settings)) {
+        draft.add(verified(finish(section), draft, "main"));
+    }
+}
+
+fn bucket(settings: &Settings) -> Option<Section> {
+    settings.is_on("etcd-s3").then(|| {
+        let bucket = settings.text("etcd-s3-bucket").unwrap_or("BUCKET".into());
+        let folder = settings.text("etcd-s3-folder").unwrap_or_default();
+        let endpoint = settings.text("etcd-s3-endpoint").filter(|host| host != "s3.amazonaws.com");
+        Section::new("backup", "s3", "The snapshots that all servers upload.")
+            .text("url", format!("s3://{bucket}/{folder}").trim_end_matches('/').to_owned() + "/")
+            .optional("endpoint", endpoint.map(with_scheme))
+            .optional("region", settings.text("etcd-s3-region"))
+            .optional("ca", settings.text("etcd-s3-endpoint-ca"))
+            .text("credentials", "/etc/hostkeel/aws-credentials")
+            .off(Some("it needs an access key of its own; write the `credentials` file"))
+    })
 }
 
 /// In minutes, for the usual forms of a cron schedule.

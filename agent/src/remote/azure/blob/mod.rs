@@ -1,8 +1,8 @@
 //! Lists and reads an Azure Blob container.
 
 use jiff::Timestamp;
-use reqwest::{Method, RequestBuilder};
 use reqwest::header::AUTHORIZATION;
+use reqwest::{Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use url::Url;
@@ -52,7 +52,11 @@ impl<'a> Container<'a> {
     }
 
     fn require_success(&self, reply: &Reply) -> Result<(), Error> {
-        if reply.is_success() { Ok(()) } else { Err(reply.error(quote(&reason(reply), &[self.secret.expose_secret()]))) }
+        if reply.is_success() {
+            Ok(())
+        } else {
+            Err(reply.error(quote(&reason(reply), &[self.secret.expose_secret()])))
+        }
     }
 }
 

@@ -42,7 +42,8 @@ impl<'a> Container<'a> {
         query.extend(marker.map(|marker| ("marker", marker)));
         let reply = self.session.send(Method::GET, &[self.name], &query, None).await?;
         let entries: Vec<Entry> = if reply.status == 204 { Vec::new() } else { reply.json()? };
-        let object = |Entry { name, bytes, last_modified }| Object::new(name, bytes, time::parse(&last_modified));
+        let object =
+            |Entry { name, bytes, last_modified }| Object::new(name, bytes, time::parse(&last_modified));
         Ok(Page {
             // A server may cut a page shorter than we asked, so only an empty one is the last.
             next: entries.last().map(|entry| entry.name.clone()),

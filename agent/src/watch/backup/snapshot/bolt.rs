@@ -28,7 +28,8 @@ impl Meta {
     pub fn find(file: &[u8]) -> Option<Self> {
         let first = Self::parse(file);
         let second = PAGE_SIZES.into_iter().find_map(|size| {
-            let fits = |meta: &Self| meta.page_size == size && first.is_none_or(|first| first.page_size == size);
+            let fits =
+                |meta: &Self| meta.page_size == size && first.is_none_or(|first| first.page_size == size);
             Self::parse(file.get(size..)?).filter(fits)
         });
         second.into_iter().chain(first).max_by_key(|meta| meta.transaction)
@@ -51,7 +52,9 @@ impl Meta {
 
 /// FNV-1a.
 pub fn checksum(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+    bytes
+        .iter()
+        .fold(0xcbf2_9ce4_8422_2325, |sum, &byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 /// A page's header and its table of elements.

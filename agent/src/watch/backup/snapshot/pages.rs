@@ -56,7 +56,9 @@ impl<'a> Pages<'a> {
         }
         if self.summaries.memory() > MAX_MEMORY || self.waiting_elements > MAX_WAITING_ELEMENTS {
             let limit = bytes(MAX_MEMORY as u64);
-            return Err(Error::Unsupported(format!("it has more keys than fit in the limit of {limit} of memory")));
+            return Err(Error::Unsupported(format!(
+                "it has more keys than fit in the limit of {limit} of memory"
+            )));
         }
         Ok(())
     }
@@ -105,7 +107,9 @@ impl<'a> Pages<'a> {
         }
         let is_in_order = |revision: &Revision| revision.main >= leaf.revision;
         match Revision::parse(key).filter(is_in_order) {
-            Some(revision) if self.values.add(revision, value, element.value_length, &mut leaf.records).is_some() => {
+            Some(revision)
+                if self.values.add(revision, value, element.value_length, &mut leaf.records).is_some() =>
+            {
                 leaf.revision = revision.main;
             }
             _ => leaf.kind = Kind::OtherLeaf,

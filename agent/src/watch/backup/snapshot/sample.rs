@@ -17,7 +17,8 @@ pub fn keys() -> Keys {
 
 fn field(number: u8, bytes: &[u8]) -> Vec<u8> {
     // Protobuf allows a length to be padded.
-    let length = [0, 7, 14, 21].map(|shift| (bytes.len() >> shift) as u8 & 0x7f | if shift < 21 { 0x80 } else { 0 });
+    let length =
+        [0, 7, 14, 21].map(|shift| (bytes.len() >> shift) as u8 & 0x7f | if shift < 21 { 0x80 } else { 0 });
     [&[number << 3 | 2], &length[..], bytes].concat()
 }
 
@@ -52,7 +53,11 @@ pub fn leaf(elements: &[Element]) -> Vec<u8> {
     let (mut page, mut data) = (header(LEAF, elements.len()), Vec::new());
     for (index, (is_bucket, key, value)) in elements.iter().enumerate() {
         let position = 16 * (elements.len() - index) + data.len();
-        page.extend([usize::from(*is_bucket), position, key.len(), value.len()].map(|n| (n as u32).to_le_bytes()).concat());
+        page.extend(
+            [usize::from(*is_bucket), position, key.len(), value.len()]
+                .map(|n| (n as u32).to_le_bytes())
+                .concat(),
+        );
         data.extend([&key[..], value].concat());
     }
     [page, data].concat()
@@ -93,7 +98,10 @@ pub fn usual() -> Vec<u8> {
         leaf(&[bucket("key", 3, &[]), bucket("meta", 0, &meta)]),
         branch(&[6, 4]),
         leaf(&[put(7, "secrets/n/a", new), delete(8, "secrets/n/b"), put(9, "configmaps/n/d", b"k8s\0")]),
-        leaf(&[kube_system(2, "free", 0), put(30, "secrets/n/e", b"k8s:enc:aescbc:v1:k:0123456789abcdef0123456789abcdef")]),
+        leaf(&[
+            kube_system(2, "free", 0),
+            put(30, "secrets/n/e", b"k8s:enc:aescbc:v1:k:0123456789abcdef0123456789abcdef"),
+        ]),
         leaf(&[
             kube_system(2, "a-a", 5000),
             put(3, "secrets/n/a", old),

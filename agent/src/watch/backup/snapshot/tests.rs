@@ -60,16 +60,23 @@ fn live_values_name_their_keys_in_an_inline_bucket_too() {
 
 #[test]
 fn a_leaf_is_read_across_windows_and_a_free_page_hides_none_behind_it() {
-    let secret = |main, size| put(main, &format!("secrets/n/{main}"), &[&b"k8s:enc:kms:v2:new:"[..], &vec![0; size]].concat());
+    let secret = |main, size| {
+        put(main, &format!("secrets/n/{main}"), &[&b"k8s:enc:kms:v2:new:"[..], &vec![0; size]].concat())
+    };
     // The second element begins at each distance from the end of the first window.
     for size in (0..400).step_by(7).map(|less| (256 << 10) - 4 * PAGE - less) {
-        let large = leaf(&[secret(2, size), kube_system(3, "a-a", 300_000), secret(4, 700_000), secret(5, 1)]);
-        let mut file = database(&[leaf(&[bucket("key", 4, &[])]), leaf(&[secret(1, 1), secret(2, 1)]), large]);
+        let large =
+            leaf(&[secret(2, size), kube_system(3, "a-a", 300_000), secret(4, 700_000), secret(5, 1)]);
+        let mut file =
+            database(&[leaf(&[bucket("key", 4, &[])]), leaf(&[secret(1, 1), secret(2, 1)]), large]);
         // The free page 3 claims to cover 100 more, with its last element far into them.
         file[3 * PAGE + 12] = 100;
         file[3 * PAGE + 38] = 5;
         let contents = read_from(&file[..]).unwrap();
-        assert_eq!((contents.revision, contents.secrets, contents.kube_system), (5, 3, KubeSystem::Uid("a-a".into())));
+        assert_eq!(
+            (contents.revision, contents.secrets, contents.kube_system),
+            (5, 3, KubeSystem::Uid("a-a".into()))
+        );
     }
 }
 
@@ -115,8 +122,12 @@ fn what_never_ends_is_refused_early() {
     assert!(damage(&empty_blocks[..]).contains("holds nothing"));
     let mut huge = usual();
     set_page_count(&mut huge, u64::MAX);
-    assert!(matches!(read_from(huge.chain(repeat(0))), Err(Error::Unsupported(why)) if why.contains("16 GiB")));
-    assert!(matches!(read_from(&b"\x28\xb5\x2f\xfd."[..]), Err(Error::Unsupported(why)) if why.contains("zstd")));
+    assert!(
+        matches!(read_from(huge.chain(repeat(0))), Err(Error::Unsupported(why)) if why.contains("16 GiB"))
+    );
+    assert!(
+        matches!(read_from(&b"\x28\xb5\x2f\xfd."[..]), Err(Error::Unsupported(why)) if why.contains("zstd"))
+    );
 }
 
 #[test]
@@ -129,7 +140,10 @@ fn a_source_that_fails_is_not_damage() {
     }
     for file in [usual(), gzip(&usual())] {
         for length in [0, 3, 7, 100, file.len()] {
-            assert!(matches!(read_from(file[..length].chain(Failing)), Err(Error::Interrupted(_))), "{length}");
+            assert!(
+                matches!(read_from(file[..length].chain(Failing)), Err(Error::Interrupted(_))),
+                "{length}"
+            );
         }
     }
 }

@@ -45,7 +45,11 @@ impl Read for Metered<'_> {
 }
 
 /// The caller resets `read_in_step` whenever the database has moved a step.
-pub fn unpack(source: &mut dyn Read, read_in_step: &Cell<usize>, read_database: ReadDatabase) -> Result<Contents, Error> {
+pub fn unpack(
+    source: &mut dyn Read,
+    read_in_step: &Cell<usize>,
+    read_database: ReadDatabase,
+) -> Result<Contents, Error> {
     let (mut source, mut start) = (Metered { source, read_in_step }, Vec::new());
     source.by_ref().take(4).read_to_end(&mut start)?;
     let mut file = BufReader::with_capacity(BUFFER_LENGTH, start.as_slice().chain(source));
@@ -59,11 +63,12 @@ pub fn unpack(source: &mut dyn Read, read_in_step: &Cell<usize>, read_database: 
 
 /// Says what a file is, if it does not begin as a database does.
 pub fn not_a_database(start: &[u8]) -> Error {
-    let has_mark = |offset: usize, mark: &[u8]| start.get(offset..).is_some_and(|rest| rest.starts_with(mark));
+    let has_mark =
+        |offset: usize, mark: &[u8]| start.get(offset..).is_some_and(|rest| rest.starts_with(mark));
     match UNKNOWN_FORMATS.into_iter().find(|(_, offset, mark)| has_mark(*offset, mark)) {
-        Some((format, ..)) => {
-            Error::Unsupported(format!("its format is {format}, and only plain, gzip, zlib and zip files are read"))
-        }
+        Some((format, ..)) => Error::Unsupported(format!(
+            "its format is {format}, and only plain, gzip, zlib and zip files are read"
+        )),
         None if start.is_empty() => Error::corrupt("it is empty"),
         None => Error::corrupt("it does not begin as an etcd snapshot does"),
     }

@@ -72,7 +72,13 @@ impl<'a> Values<'a> {
     }
 
     /// Adds a record if the revision needs one. `head` begins a KeyValue of `length` bytes, or this is `None`.
-    pub fn add(&mut self, revision: Revision, head: &[u8], length: u32, records: &mut Vec<Record>) -> Option<()> {
+    pub fn add(
+        &mut self,
+        revision: Revision,
+        head: &[u8],
+        length: u32,
+        records: &mut Vec<Record>,
+    ) -> Option<()> {
         // `etcdutl snapshot restore --bump-revision` writes one with no key.
         if length == 0 {
             return Some(());
@@ -133,7 +139,8 @@ impl<'a> Values<'a> {
                 }
             }
         }
-        let mut live = Live { kube_system: KubeSystem::Absent, secrets: 0, encrypted: 0, faults: Tally::default() };
+        let mut live =
+            Live { kube_system: KubeSystem::Absent, secrets: 0, encrypted: 0, faults: Tally::default() };
         let counted = self.classes.iter().map(|(class, &number)| (class, counts[usize::from(number)]));
         for (class, count) in counted.filter(|(_, count)| *count > 0) {
             live.secrets += if class.is_secret { count } else { 0 };

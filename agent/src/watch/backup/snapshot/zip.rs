@@ -24,10 +24,12 @@ const MAX_TAIL: u64 = 256 << 10;
 pub fn read(file: &mut dyn BufRead, read_database: ReadDatabase) -> Result<Contents, Error> {
     let mut header = [0; 30];
     file.read_exact(&mut header)?;
-    let [flags, method, name_length, extra_length] = [6, 8, 26, 28].map(|at| u16_at(&header, at).unwrap_or(0));
+    let [flags, method, name_length, extra_length] =
+        [6, 8, 26, 28].map(|at| u16_at(&header, at).unwrap_or(0));
     let mut rest = vec![0; usize::from(name_length) + usize::from(extra_length)];
     file.read_exact(&mut rest)?;
-    let unsupported = |what: &str| Err(Error::Unsupported(format!("it is a zip file {what}, which is not read")));
+    let unsupported =
+        |what: &str| Err(Error::Unsupported(format!("it is a zip file {what}, which is not read")));
     let entry: Box<dyn Read> = match (method, stored_size(&header, &rest[name_length.into()..])) {
         _ if flags & IS_ENCRYPTED != 0 => return unsupported("with a password"),
         _ if rest[..name_length.into()].ends_with(b"/") => return unsupported("with folders"),
@@ -45,7 +47,9 @@ pub fn read(file: &mut dyn BufRead, read_database: ReadDatabase) -> Result<Conte
         Some(stated) if stated == checksum => Ok(contents),
         Some(_) => Err(Error::corrupt("its content does not match the checksum in the zip directory")),
         // The next header comes after a descriptor of at most 24 bytes.
-        None if find(&tail[..tail.len().min(28)], b"PK\x03\x04").is_some() => unsupported("with several entries"),
+        None if find(&tail[..tail.len().min(28)], b"PK\x03\x04").is_some() => {
+            unsupported("with several entries")
+        }
         None => Err(Error::corrupt("its zip directory is cut short or damaged")),
     }
 }
@@ -67,7 +71,8 @@ fn stated_checksum(tail: &[u8]) -> Option<u32> {
     let entry = find(tail, b"PK\x01\x02")?;
     let end = find(entry.get(46..)?, b"PK\x05\x06")?;
     // Zip64 writes the largest count here.
-    let is_whole = matches!(u16_at(end, 10)?, 1 | u16::MAX) && end.len() >= 22 + usize::from(u16_at(end, 20)?);
+    let is_whole =
+        matches!(u16_at(end, 10)?, 1 | u16::MAX) && end.len() >= 22 + usize::from(u16_at(end, 20)?);
     u32_at(entry, 16).filter(|_| is_whole)
 }
 

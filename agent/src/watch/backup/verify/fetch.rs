@@ -76,7 +76,10 @@ impl Source {
         .await
     }
 
-    pub async fn call<T>(&self, call: impl AsyncFn(&Store) -> Result<T, remote::Error>) -> Result<T, CallError> {
+    pub async fn call<T>(
+        &self,
+        call: impl AsyncFn(&Store) -> Result<T, remote::Error>,
+    ) -> Result<T, CallError> {
         with_token(&self.location, self.handle.as_deref(), call).await
     }
 }

@@ -47,17 +47,23 @@ impl Expected {
 
     /// `backup` names it. The message of an `Ok` does not, and begins with a verb.
     pub fn judge(&self, backup: &str, finding: &Finding) -> Verdict {
-        let unknown = |why, hint| Verdict::new(Reason::CheckFailed, format!("cannot verify {backup}: {why}"), hint);
+        let unknown =
+            |why, hint| Verdict::new(Reason::CheckFailed, format!("cannot verify {backup}: {why}"), hint);
         match finding {
             Finding::Corrupt(why) => Verdict::new(
                 Reason::Corrupt,
                 format!("{backup} cannot be restored: {why}"),
                 "Take a new backup, and read the log of the program that wrote this one",
             ),
-            Finding::Unsupported(why) => unknown(why, "Check that `match` names only etcd snapshots, or turn `verify` off"),
-            Finding::Unread(why) => unknown(why, "If this lasts, check that this host may read it, and can reach its store"),
+            Finding::Unsupported(why) => {
+                unknown(why, "Check that `match` names only etcd snapshots, or turn `verify` off")
+            }
+            Finding::Unread(why) => {
+                unknown(why, "If this lasts, check that this host may read it, and can reach its store")
+            }
             Finding::Whole(contents) => {
-                let faults = [self.wrong_owner(backup, contents)].into_iter().chain(self.key_faults(backup, contents));
+                let faults =
+                    [self.wrong_owner(backup, contents)].into_iter().chain(self.key_faults(backup, contents));
                 Verdict::worst(faults.flatten()).unwrap_or_else(|| Verdict::ok(self.describe(contents)))
             }
         }
@@ -76,28 +82,44 @@ impl Expected {
             ),
             KubeSystem::Uid(_) | KubeSystem::Unreadable => return None,
         };
-        Some(Verdict::new(Reason::WrongCluster, format!("{backup} holds {holds}, but {basis} is cluster {uid}"), hint))
+        Some(Verdict::new(
+            Reason::WrongCluster,
+            format!("{backup} holds {holds}, but {basis} is cluster {uid}"),
+            hint,
+        ))
     }
 
     fn key_faults(&self, backup: &str, contents: &Contents) -> [Option<Verdict>; 3] {
         let fault = |reason, why: &Option<String>, hint| {
-            why.as_ref().map(|why| Verdict::new(reason, format!("the API server could not read {backup}: {why}"), hint))
+            why.as_ref().map(|why| {
+                Verdict::new(reason, format!("the API server could not read {backup}: {why}"), hint)
+            })
         };
         let unreadable = self.keys.as_ref().and_then(|keys| keys.as_ref().err()).map(|error| {
             let message = format!("{backup} is whole, but its keys cannot be checked: {error}");
-            let verdict = Verdict::new(Reason::CheckFailed, message, "Check `encryption_config` of the etcd section");
+            let verdict =
+                Verdict::new(Reason::CheckFailed, message, "Check `encryption_config` of the etcd section");
             if matches!(error, remote::Error::Absent(_)) { verdict.may_yet_arrive() } else { verdict }
         });
         [
-            fault(Reason::UnknownEncryptionKey, &contents.unknown_keys, "Put the key back, or take a new backup"),
-            fault(Reason::WrongEncryptionKey, &contents.wrong_keys, "Put the original key back, or take a new backup"),
+            fault(
+                Reason::UnknownEncryptionKey,
+                &contents.unknown_keys,
+                "Put the key back, or take a new backup",
+            ),
+            fault(
+                Reason::WrongEncryptionKey,
+                &contents.wrong_keys,
+                "Put the original key back, or take a new backup",
+            ),
             unreadable,
         ]
     }
 
     fn describe(&self, contents: &Contents) -> String {
         let Contents { has_hash, revision, encrypted, .. } = contents;
-        let whole = if *has_hash { "is whole" } else { "has a whole page tree, but no hash to check its values by" };
+        let whole =
+            if *has_hash { "is whole" } else { "has a whole page tree, but no hash to check its values by" };
         let live = match self.owner.as_ref().and_then(|owner| owner.revision) {
             Some(live) if live < *revision => format!(" (ahead of etcd, which is at {live})"),
             Some(live) => format!(" (etcd is at {live})"),
@@ -106,13 +128,17 @@ impl Expected {
         let owner = match (&self.owner, &contents.kube_system, &self.section) {
             (Some(_), KubeSystem::Uid(_), _) => "it is this cluster's".into(),
             (Some(_), ..) => "its owner was not checked, since kube-system is encrypted".into(),
-            (None, _, Some(name)) => format!("its owner was not checked, since [etcd.{name}] knows no kube-system"),
+            (None, _, Some(name)) => {
+                format!("its owner was not checked, since [etcd.{name}] knows no kube-system")
+            }
             (None, _, None) => "its owner was not checked".to_owned(),
         };
         let keys = match (encrypted, self.keys()) {
             (0, _) => String::new(),
             (1, Some(_)) => "; the encryption config has the key of its 1 encrypted value".into(),
-            (_, Some(_)) => format!("; the encryption config has the keys of its {encrypted} encrypted values"),
+            (_, Some(_)) => {
+                format!("; the encryption config has the keys of its {encrypted} encrypted values")
+            }
             (_, None) => "; its encryption keys were not checked".into(),
         };
         format!("{whole}, at revision {revision}{live}; {owner}{keys}")
@@ -125,7 +151,16 @@ pub(super) mod tests {
 
     pub fn whole(kube_system: KubeSystem) -> Contents {
         let (unknown_keys, wrong_keys) = (None, None);
-        Contents { size: 1, has_hash: true, revision: 9, kube_system, secrets: 0, encrypted: 0, unknown_keys, wrong_keys }
+        Contents {
+            size: 1,
+            has_hash: true,
+            revision: 9,
+            kube_system,
+            secrets: 0,
+            encrypted: 0,
+            unknown_keys,
+            wrong_keys,
+        }
     }
 
     #[test]

@@ -80,7 +80,10 @@ pub enum Search<'a> {
     Found(&'a Object),
     Next(&'a Object),
     /// This many are bad, or could not be read.
-    Failed { bad: usize, unread: usize },
+    Failed {
+        bad: usize,
+        unread: usize,
+    },
 }
 
 impl Memory {
@@ -110,7 +113,8 @@ impl Memory {
     /// Whether the newest backup has to be read. At the start, it has to unless it has been.
     pub fn is_due(&self, look: Look, is_start: bool) -> bool {
         let Some(latest) = &self.latest else { return true };
-        let is_replaced = look.snapshots.iter().any(|object| object.name == latest.name && !latest.is_of(object));
+        let is_replaced =
+            look.snapshots.iter().any(|object| object.name == latest.name && !latest.is_of(object));
         let wants_each = is_start || is_replaced || !look.expected.is_good(&latest.finding);
         let is_searching = matches!(self.search(look), Some(Search::Next(_)));
         !latest.has_same_keys(look.expected)
@@ -124,12 +128,17 @@ impl Memory {
         let (mut bad, mut unread) = (0, 0);
         for object in look.snapshots[1..].iter().filter(|object| !latest.is_of(object)) {
             let holds = |checked: &&Checked| {
-                let lifetime = if checked.is_unread() { MIN_SEARCH_MEMORY } else { look.every.max(MIN_SEARCH_MEMORY) };
-                checked.is_of(object) && checked.has_same_keys(look.expected) && checked.age(look.now) < lifetime
+                let lifetime =
+                    if checked.is_unread() { MIN_SEARCH_MEMORY } else { look.every.max(MIN_SEARCH_MEMORY) };
+                checked.is_of(object)
+                    && checked.has_same_keys(look.expected)
+                    && checked.age(look.now) < lifetime
             };
             match self.earlier.iter().find(holds) {
                 None => return Some(Search::Next(object)),
-                Some(checked) if look.expected.is_good(&checked.finding) => return Some(Search::Found(object)),
+                Some(checked) if look.expected.is_good(&checked.finding) => {
+                    return Some(Search::Found(object));
+                }
                 Some(checked) if look.expected.is_bad(&checked.finding) => bad += 1,
                 Some(_) => unread += 1,
             }
@@ -144,13 +153,22 @@ impl Memory {
         verdict.message += &match self.search(look) {
             None => String::new(),
             Some(Search::Found(object)) => {
-                format!("; the newest good backup is {}, {} old", quote(&object.name, &[]), human(age(object, look.now)))
+                format!(
+                    "; the newest good backup is {}, {} old",
+                    quote(&object.name, &[]),
+                    human(age(object, look.now))
+                )
             }
             Some(Search::Next(_)) => "; the agent is looking for a good one".into(),
             Some(Search::Failed { bad: 0, unread: 0 }) => "; there is no earlier backup".into(),
-            Some(Search::Failed { bad, unread: 0 }) => format!("; no good backup was found among the {bad} before it"),
+            Some(Search::Failed { bad, unread: 0 }) => {
+                format!("; no good backup was found among the {bad} before it")
+            }
             Some(Search::Failed { bad, unread }) => {
-                format!("; no good backup was found among the {} before it, of which {unread} could not be verified", bad + unread)
+                format!(
+                    "; no good backup was found among the {} before it, of which {unread} could not be verified",
+                    bad + unread
+                )
             }
         };
         Some(verdict)
@@ -177,7 +195,11 @@ mod tests {
                 _ => return read,
             };
             let is_good = object.name.to_lowercase() == object.name;
-            let finding = if is_good { Finding::Whole(whole(KubeSystem::Absent)) } else { Finding::Corrupt("cut".into()) };
+            let finding = if is_good {
+                Finding::Whole(whole(KubeSystem::Absent))
+            } else {
+                Finding::Corrupt("cut".into())
+            };
             read += &object.name;
             memory.record(Checked::new(&object, None, finding, now), object == snapshots[0]);
         }

@@ -78,7 +78,8 @@ impl Verifier {
         let mut memory = before.clone();
         self.take_result(&mut memory, config.verify_every);
         memory.follow(snapshots);
-        let mut look = Look { snapshots, expected: &expected, every: config.verify_every, now: Timestamp::now() };
+        let mut look =
+            Look { snapshots, expected: &expected, every: config.verify_every, now: Timestamp::now() };
         if self.context.mode == Mode::Check {
             once::complete(&mut memory, &self.source, look).await;
             look.now = Timestamp::now();
@@ -138,7 +139,8 @@ impl Verifier {
         if !self.job.is_empty() {
             return;
         }
-        let (newest, is_due) = (&look.snapshots[0], memory.is_due(look, self.is_start || self.failure.is_some()));
+        let (newest, is_due) =
+            (&look.snapshots[0], memory.is_due(look, self.is_start || self.failure.is_some()));
         if !is_due {
             (self.is_start, self.failure) = (false, None);
         }
@@ -150,7 +152,9 @@ impl Verifier {
             }
             _ if is_due => (Some(newest), None),
             (Some(Search::Next(object)), None) => (Some(object), None),
-            (_, None) => (None, memory.latest.as_ref().map(|latest| look.every.saturating_sub(latest.age(look.now)))),
+            (_, None) => {
+                (None, memory.latest.as_ref().map(|latest| look.every.saturating_sub(latest.age(look.now))))
+            }
         };
         self.next_look = pause.map(|pause| Instant::now() + pause);
         if let Some(object) = object.cloned() {
@@ -169,8 +173,13 @@ impl Verifier {
             return look.expected.judge(&quote(&checked.name, &[]), &checked.finding);
         }
         match (&memory.latest, memory.judge(look)) {
-            (Some(latest), Some(Verdict { reason: Reason::Ok, .. })) if !latest.has_same_keys(look.expected) => {
-                Verdict::pending(format!("verifying {} with the changed encryption config", quote(&newest.name, &[])))
+            (Some(latest), Some(Verdict { reason: Reason::Ok, .. }))
+                if !latest.has_same_keys(look.expected) =>
+            {
+                Verdict::pending(format!(
+                    "verifying {} with the changed encryption config",
+                    quote(&newest.name, &[])
+                ))
             }
             (Some(latest), Some(Verdict { reason: Reason::Ok, message, .. })) => {
                 let name = quote(&latest.name, &[]);

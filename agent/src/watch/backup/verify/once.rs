@@ -13,9 +13,9 @@ use crate::remote::objects::Object;
 use crate::remote::quote;
 use crate::watch::Context;
 use crate::watch::backup::config::Backup;
+use crate::watch::backup::judge;
 use crate::watch::backup::snapshot::Contents;
 use crate::watch::backup::tally::Tally;
-use crate::watch::backup::judge;
 
 pub struct Report {
     pub verdict: Verdict,

@@ -58,10 +58,13 @@ impl Reader {
         let feed = async move {
             let mut received = 0;
             loop {
-                let piece = download.chunk().await.map_err(|error| format!("the download broke off: {error}"))?;
+                let piece =
+                    download.chunk().await.map_err(|error| format!("the download broke off: {error}"))?;
                 received += piece.as_ref().map_or(0, Bytes::len) as u64;
                 let is_last = piece.is_none();
-                if let Some(length) = length.filter(|&length| received > length || is_last && received < length) {
+                if let Some(length) =
+                    length.filter(|&length| received > length || is_last && received < length)
+                {
                     return Err(format!("the store sent {received} bytes, and it has listed {length}"));
                 }
                 if sender.send(piece).await.is_err() || is_last {
@@ -87,7 +90,9 @@ impl Reader {
                 counter.fetch_add(length, Ordering::Relaxed);
                 if self.is_paced {
                     // Each step is paced alone, so no burst follows a pause.
-                    thread::sleep(SECOND.mul_f64(length as f64 / PACED_RATE).saturating_sub(step_began.elapsed()));
+                    thread::sleep(
+                        SECOND.mul_f64(length as f64 / PACED_RATE).saturating_sub(step_began.elapsed()),
+                    );
                     step_began = Instant::now();
                 }
                 if sender.is_closed() { Err(abandoned()) } else { Ok(()) }
@@ -133,7 +138,9 @@ struct LocalFile<'a>(&'a File);
 
 impl Read for LocalFile<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(|error| io::Error::new(error.kind(), Error::Interrupted(error.to_string())))
+        self.0
+            .read(buffer)
+            .map_err(|error| io::Error::new(error.kind(), Error::Interrupted(error.to_string())))
     }
 }
 
@@ -142,7 +149,8 @@ fn read_file(path: &Path, settle: bool, keys: Option<&Keys>, progress: Progress)
     let file = File::open(path).map_err(failed)?;
     let before = file.metadata().map_err(failed)?;
     let outcome = snapshot::read(&mut LocalFile(&file), keys, progress);
-    if !before.is_file() || !matches!(outcome, Err(Error::Corrupt(_)) | Ok(Contents { has_hash: false, .. })) {
+    if !before.is_file() || !matches!(outcome, Err(Error::Corrupt(_)) | Ok(Contents { has_hash: false, .. }))
+    {
         return outcome;
     }
     let age = before.modified().map_err(failed)?.elapsed().unwrap_or_default();
@@ -150,7 +158,9 @@ fn read_file(path: &Path, settle: bool, keys: Option<&Keys>, progress: Progress)
         thread::sleep(SETTLE_TIME.saturating_sub(age));
     }
     let state = |file: &Metadata| (file.len(), file.mtime(), file.mtime_nsec());
-    if state(&before) != state(&file.metadata().map_err(failed)?) || age < MAX_WRITER_PAUSE && has_writer(&file) {
+    if state(&before) != state(&file.metadata().map_err(failed)?)
+        || age < MAX_WRITER_PAUSE && has_writer(&file)
+    {
         return Err(Error::Interrupted("it is still being written".into()));
     }
     outcome

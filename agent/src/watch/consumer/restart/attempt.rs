@@ -12,7 +12,7 @@ use crate::duration::{SECOND, human};
 use crate::host::clock::Uptime;
 use crate::host::process::Process;
 use crate::remote::Error;
-use crate::remote::etcd::{Client, Lease, Stop};
+use crate::remote::etcd::{Lease, Stop};
 use crate::watch::consumer::config::{Method, Restart};
 use crate::watch::etcd::config::Etcd;
 
@@ -69,7 +69,7 @@ impl Attempt {
         let since = self.old_members.iter().map(|member| member.started).fold(before_now, Uptime::max);
         let until = self.deadline(&restart.method).to_timestamp();
         let stop = Stop { member, host: crate::host::name(), since: since.to_timestamp(), until };
-        let is_held = async { Client::local(etcd).await?.record_stop(lease, &stop).await };
+        let is_held = async { etcd.client().await?.record_stop(lease, &stop).await };
         if !is_held.await.map_err(guards::lock_unknown)? {
             let cause = "the etcd lock ended during the checks";
             return Err(Obstacle::new(cause, "Find what is slow, or raise restart_timeout"));
@@ -134,13 +134,13 @@ impl Attempt {
             bail!("the old etcd (process {}) has not ended", member.pid);
         }
         let Some(etcd) = etcd else { return Ok(()) };
-        let read = async { Client::local(etcd).await?.get("health").await };
+        let read = async { etcd.client().await?.get("health").await };
         read.await.map(drop).context("the etcd member serves no read")
     }
 
     pub async fn unlock(&self, etcd: Option<&Etcd>) -> Result<(), Error> {
         match etcd.zip(self.lease) {
-            Some((etcd, lease)) => Client::local(etcd).await?.unlock(lease).await,
+            Some((etcd, lease)) => etcd.client().await?.unlock(lease).await,
             None => Ok(()),
         }
     }
@@ -156,6 +156,6 @@ fn command_time(method: &Method) -> Duration {
 /// No keep-alive: it would go through the very member that is down, from an agent that may be killed.
 async fn lock(etcd: &Etcd, process: Process, term: Duration) -> Result<Lease, Obstacle> {
     let holder = format!("{}, for process {}", crate::host::name(), process.pid);
-    let lease = async { Client::local(etcd).await?.lock(&holder, term).await };
+    let lease = async { etcd.client().await?.lock(&holder, term).await };
     lease.await.map_err(guards::lock_unknown)?.ok_or_else(|| guards::lock_held("another host"))
 }

@@ -3,7 +3,6 @@
 use crate::act::{pause, restarts};
 use crate::host::process::Process;
 use crate::host::store::Store;
-use crate::remote::etcd::Client;
 use crate::remote::{Error, quote};
 use crate::watch::consumer::config::Restart;
 
@@ -68,8 +67,8 @@ pub struct LocalMember {
 
 pub async fn check_quorum(restart: &Restart) -> Result<Option<LocalMember>, Obstacle> {
     let Some(config) = &restart.etcd_lock else { return Ok(None) };
-    let local = Client::local(config).await.map_err(lock_unknown)?;
-    let cluster = local.check_all_members(config).await.map_err(|cause| {
+    let local = config.client().await.map_err(lock_unknown)?;
+    let cluster = local.check_all_members(&config.peers, &config.tls).await.map_err(|cause| {
         let hint = "Bring that member back; if it is up, list every member's address in `peers`";
         Obstacle::new(format!("{cause:#}"), hint)
     })?;
@@ -91,7 +90,7 @@ pub async fn check_quorum(restart: &Restart) -> Result<Option<LocalMember>, Obst
 /// Saves etcd a write, and names the holder. Only taking the lock decides.
 pub async fn check_lock_is_free(restart: &Restart) -> Result<(), Obstacle> {
     let Some(config) = &restart.etcd_lock else { return Ok(()) };
-    let holder = async { Client::local(config).await?.lock_holder().await };
+    let holder = async { config.client().await?.lock_holder().await };
     holder.await.map_err(lock_unknown)?.map_or(Ok(()), |holder| Err(lock_held(&holder)))
 }
 

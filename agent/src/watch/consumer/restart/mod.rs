@@ -20,7 +20,6 @@ use crate::duration::{MINUTE, SECOND};
 use crate::host::clock::Uptime;
 use crate::host::process::{self, Process};
 use crate::remote::Error;
-use crate::remote::etcd::Client;
 use crate::watch::consumer::config::Restart;
 
 /// kubelet's longest wait before it starts a container again.
@@ -33,7 +32,7 @@ impl ConsumerWatcher {
         let Some(etcd) = restart.etcd_lock.as_ref().filter(|_| !restart.allow_downtime) else {
             return Ok(());
         };
-        let voters = async { Client::local(etcd).await?.count_voters().await };
+        let voters = async { etcd.client().await?.count_voters().await };
         self.voters = voters.await.ok().or(self.voters);
         self.voters.map_or(Ok(()), |voters| guards::check_voters(restart, voters))
     }
@@ -178,7 +177,7 @@ impl ConsumerWatcher {
 
     async fn clear_stop(&self, delay: Duration) -> Result<(), Error> {
         let Some(etcd) = self.etcd_lock() else { return Ok(()) };
-        Client::local(etcd).await?.clear_own_stop(delay).await
+        etcd.client().await?.clear_own_stop(delay).await
     }
 
     async fn forget_attempt(&mut self) {
