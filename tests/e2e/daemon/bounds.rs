@@ -87,7 +87,8 @@ fn a_silent_name_server_costs_one_thread_for_each_name() {
         let name_server = std::net::UdpSocket::bind("127.0.0.1:53").unwrap();
         let reach = |number| format!("[reach.r{number}]\nurl = 'tcp://api.example:1'\ntimeout = '1s'\n");
         let mut agent = Agent::new(&String::from_iter((0..100).map(reach)));
-        for (name, content) in [("resolv.conf", "nameserver 127.0.0.1\n"), ("nsswitch.conf", "hosts: dns\n")] {
+        for (name, content) in [("resolv.conf", "nameserver 127.0.0.1\n"), ("nsswitch.conf", "hosts: dns\n")]
+        {
             shell(&format!("mount --bind {} /etc/{name}", agent.write(name, content).display()));
         }
         agent.start();
