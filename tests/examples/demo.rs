@@ -2,11 +2,14 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use hostkeel_tests::agent::{Agent, repository};
+use hostkeel_tests::certs::Certificate;
 use hostkeel_tests::imds::{self, Imds};
 use hostkeel_tests::wait;
+
+const DAY: Duration = Duration::from_secs(86400);
 
 fn main() {
     let mut build = Command::new(env!("CARGO"));
@@ -14,9 +17,10 @@ fn main() {
     assert!(built.unwrap().success(), "the agent does not build");
 
     let imds = Imds::fresh(6);
-    let mut agent = Agent::running(&format!("watch_host = true\n{}", imds.section("storage")));
+    let config = format!("watch_host = true\n{}", imds.section("storage"));
+    let mut agent = Agent::running(&config);
     let (start, file) = (Instant::now(), agent.token_file("storage", "token"));
-    let say = |news: &str| println!("{:5.1}s  {news}", start.elapsed().as_secs_f32());
+    let say = |text: &str| println!("{:5.1}s  {text}", start.elapsed().as_secs_f32());
     println!(
         "\nA simulated IMDS gives tokens that last 6 seconds. The agent keeps one in\n{}\n",
         file.display()
@@ -43,7 +47,23 @@ fn main() {
     say("IMDS comes back");
     say(&format!("Ok: {}", agent.await_reason("token:storage", "Ok").message));
 
-    println!("\n$ hostkeel status");
-    agent.command(&["status"]).status().unwrap();
+    say("adding a certificate that ends tomorrow, and a backup that is not a snapshot");
+    let ca = Certificate::authority("kubernetes", 3650);
+    agent.write("pki/apiserver.crt", ca.issue_for("kube-apiserver", 364 * DAY, DAY).pem);
+    let backup =
+        agent.write("backups/snapshot.db", "AuthenticationFailed: the token has expired\n".repeat(500));
+    // A file that has only just been written may be an upload that is still under way.
+    fs::File::open(&backup).unwrap().set_modified(SystemTime::now() - DAY / 100).unwrap();
+    agent.reload(&format!(
+        "{config}[cert.control-plane]\npaths = ['pki/*.crt']\n[backup.main]\nurl = 'file://{}/'\nverify = true",
+        agent.path("backups").display()
+    ));
+    agent.await_reason("cert:control-plane", "CertExpiring");
+    agent.await_reason("backup:main", "Corrupt");
+
+    for arguments in [&["status"][..], &["explain", "Corrupt"]] {
+        println!("\n$ hostkeel {}", arguments.join(" "));
+        agent.command(arguments).status().unwrap();
+    }
     agent.stop();
 }

@@ -5,6 +5,7 @@ pub mod certs;
 pub mod entra;
 pub mod imds;
 pub mod jwt;
+pub mod kubeadm;
 pub mod process;
 pub mod sandbox;
 pub mod server;

@@ -9,13 +9,14 @@ use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
-use super::blocking::unblock_on;
+use super::blocking::{unblock, unblock_on};
 use super::{MAX_LINKS, lock};
 
 /// The default reports nothing. Events only wake a loop early: every user has a timer too.
 #[derive(Clone, Default)]
 pub struct Changes {
-    inotify: Option<Arc<Mutex<Inotify>>>,
+    /// Tasks wait for it, and threads do not, so a queue for it costs no threads.
+    inotify: Option<Arc<tokio::sync::Mutex<Inotify>>>,
     listeners: Arc<Mutex<Vec<Weak<Listener>>>>,
     /// A directory may no longer need its watch.
     has_unused_dirs: Arc<AtomicBool>,
@@ -47,10 +48,7 @@ impl Changes {
         // Without the mask, each read of a token would be an event.
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
         let watcher = RecommendedWatcher::new(move |event| dispatcher.dispatch(&event), config)?;
-        Ok(Self {
-            inotify: Some(Arc::new(Mutex::new(Inotify { watcher, dirs: BTreeSet::new() }))),
-            ..changes
-        })
+        Ok(Self { inotify: Some(Arc::new(Inotify { watcher, dirs: BTreeSet::new() }.into())), ..changes })
     }
 
     /// Follows `paths` through renames, symlink swaps and directories that are not there yet.
@@ -61,10 +59,19 @@ impl Changes {
         lock(&self.listeners).push(Arc::downgrade(&listener));
         let (changes, own, paths) = (self.clone(), listener.clone(), Arc::new(paths));
         let task = tokio::spawn(async move {
-            while changes.inotify.is_some() {
-                let (changes, listener, paths) = (changes.clone(), own.clone(), paths.clone());
-                let first = paths.first().cloned().unwrap_or_default();
-                unblock_on(format!("watch {paths:?}"), &first, move || changes.arm(&listener, &paths)).await;
+            let resolve = async || {
+                let (paths, first) = (paths.clone(), paths.first().cloned().unwrap_or_default());
+                unblock_on(format!("watch {paths:?}"), &first, move || names_on_the_way(&paths)).await
+            };
+            while let Some(inotify) = &changes.inotify {
+                let names = resolve().await;
+                let old = std::mem::replace(&mut *lock(&own.names), names.clone());
+                let (changes, old_dirs, dirs) = (changes.clone(), dirs_of(&old), dirs_of(&names));
+                let mut inotify = inotify.clone().lock_owned().await;
+                unblock(move || changes.arm(&mut inotify, &old_dirs, dirs)).await;
+                if resolve().await != names {
+                    own.touched.notify_one();
+                }
                 own.changed.notify_one();
                 own.touched.notified().await;
             }
@@ -95,12 +102,8 @@ impl Changes {
         }
     }
 
-    fn arm(&self, listener: &Listener, paths: &[PathBuf]) {
-        let Some(inotify) = &self.inotify else { return };
-        let names = names_on_the_way(paths);
-        let old = std::mem::replace(&mut *lock(&listener.names), names.clone());
-        let mut inotify = lock(inotify);
-        if self.has_unused_dirs.swap(false, Ordering::Relaxed) || !dirs_of(&old).is_subset(&dirs_of(&names)) {
+    fn arm(&self, inotify: &mut Inotify, old_dirs: &BTreeSet<PathBuf>, dirs: BTreeSet<PathBuf>) {
+        if self.has_unused_dirs.swap(false, Ordering::Relaxed) || !old_dirs.is_subset(&dirs) {
             let wanted: BTreeSet<_> =
                 self.listeners().iter().flat_map(|listener| dirs_of(&lock(&listener.names))).collect();
             for dir in std::mem::replace(&mut inotify.dirs, wanted.clone()).difference(&wanted) {
@@ -108,15 +111,11 @@ impl Changes {
                 let _ = inotify.watcher.unwatch(dir);
             }
         }
-        inotify.dirs.extend(dirs_of(&names));
-        for dir in dirs_of(&names) {
+        for dir in dirs {
             if let Err(error) = inotify.watcher.watch(&dir, RecursiveMode::NonRecursive) {
                 tracing::debug!("cannot watch {}: {error}", dir.display());
             }
-        }
-        drop(inotify);
-        if names_on_the_way(paths) != names {
-            listener.touched.notify_one();
+            inotify.dirs.insert(dir);
         }
     }
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::imds::Imds;
+use hostkeel_tests::kubeadm::{Cluster, Node, Options, Program};
 use hostkeel_tests::process::shell;
 use hostkeel_tests::sandbox;
 use serde_json::{Value, json};
 
 use super::stores::{Blob, S3_ENDPOINT, Swift, verdict};
-use crate::services::kubeadm::{Cluster, Node, Options, Program};
 use crate::services::openstack::KEYSTONE;
 
 const OLD: &str = "{aescbc: {keys: [{name: old, secret: b29vb29vb29vb29vb29vb29vb29vb29vb29vb29vb28=}]}}";

@@ -4,11 +4,11 @@ use std::fs;
 use std::process::Command;
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::kubeadm::etcd_3_5;
 use hostkeel_tests::process::Output;
 use hostkeel_tests::sandbox;
 
 use super::snapshots::{GZIP, STORED_ZIP64, Snapshot, ZIP, ZLIB};
-use crate::services::kubeadm::etcd_3_5;
 
 fn verify(agent: &Agent, bytes: &[u8]) -> Output {
     agent.cli(&["backup", "verify", "--json", "--file", agent.write("file", bytes).to_str().unwrap()])

@@ -1,13 +1,13 @@
 //! Against real Neutron. It answers one request at a time, so these tests have the rig to themselves.
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::kubeadm;
 use hostkeel_tests::process::shell;
 use hostkeel_tests::sandbox;
 use serde_json::{Value, json};
 
 use super::{APPLY, FORCE, PODS, neutron_agent, verdicts};
 use crate::kubernetes::{add_node, kubectl};
-use crate::services::kubeadm;
 use crate::services::openstack::{Account, KEYSTONE, NEUTRON, admin_token, must};
 
 /// A router on a subnet 10.0.0.0/24, all of one new project.

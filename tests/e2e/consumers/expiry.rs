@@ -67,3 +67,17 @@ fn the_tokens_of_a_wrong_identity_are_forgotten_once_it_is_corrected() {
         agent.await_reason(SUBJECT, "TokenExpired");
     });
 }
+
+#[test]
+fn with_a_service_principal_each_process_has_a_token_of_its_own() {
+    sandbox::isolated(|| {
+        let entra = hostkeel_tests::entra::Entra::start(3 * 3600 + 1800);
+        let _older_than_the_agent = Program::start(&["uploader"], IDLE);
+        let consumer = section(&["uploader"], "").replace("'storage'", "'t'");
+        let mut agent = crate::entra::agent(&entra, &format!("{}{consumer}", crate::entra::FROM_FILE));
+        crate::entra::write_secret(&agent, hostkeel_tests::entra::SECRET);
+        agent.start();
+        assert!(await_words(&agent, "Ok", "expires in 3h").message.ends_with("3h"));
+        assert_eq!(entra.logins().len(), 1);
+    });
+}

@@ -1,7 +1,7 @@
 //! kubeadm's own certificates.
 
 use super::{API, CERT, ETCD, Watched};
-use crate::services::kubeadm::{Node, Program};
+use hostkeel_tests::kubeadm::{Node, Program};
 
 fn renew(node: &Node, which: &str, validity: &str) {
     node.shell(&format!(
@@ -43,7 +43,7 @@ pub fn a_renewal_and_restarts_raise_nothing_else(watched: &mut Watched) {
 pub fn expiry_is_blamed_on_its_file(watched: &mut Watched) {
     let node = &watched.cluster.nodes[1];
     renew(node, "all", "23h");
-    let found = watched.expect(1, CERT, "CertExpiring", "10 others are due");
+    let found = watched.expect(1, CERT, "CertExpiring", "9 others are due");
     assert!(found.message.contains(" in /etc/kubernetes/") && found.message.contains("expires in 22h"));
     assert!(found.hint.contains("kubeadm certs renew all"));
     watched.expect(1, ETCD, "CertExpiring", "/etc/kubernetes/pki/");

@@ -1,12 +1,12 @@
 //! Faults of the members.
 
+use hostkeel_tests::kubeadm::Program::{ApiServer, Etcd};
 use hostkeel_tests::process::Background;
 use hostkeel_tests::wait;
 use nix::sys::signal::Signal;
 
 use super::{API, ETCD, Watched};
 use crate::services::etcd::delay_syncs;
-use crate::services::kubeadm::Program::{ApiServer, Etcd};
 
 pub fn readyz_names_what_failed(watched: &mut Watched) {
     let node = &watched.cluster.nodes[2];

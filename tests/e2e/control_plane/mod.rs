@@ -9,9 +9,8 @@ mod paging;
 use std::time::Instant;
 
 use hostkeel_tests::agent::{Agent, Condition};
+use hostkeel_tests::kubeadm::{Cluster, Options, Program};
 use hostkeel_tests::{sandbox, wait};
-
-use crate::services::kubeadm::{Cluster, Options, Program};
 
 const CERT: &str = "cert:control-plane";
 const ETCD: &str = "etcd:main";

@@ -31,14 +31,23 @@ fn every_config_example_is_valid() {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
-        heading.trim_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+        heading
+            .trim_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
     };
     for (page, text) in pages() {
         let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
         for link in links.filter(|link| !link.contains("://")) {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
             let file = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let has_heading = || fs::read_to_string(&file).unwrap().lines().any(|line| line.starts_with('#') && anchor(line) == wanted);
+            let has_heading = || {
+                fs::read_to_string(&file)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == wanted)
+            };
             assert!(file.exists() && (wanted.is_empty() || has_heading()), "{}: {link}", page.display());
         }
     }

@@ -133,7 +133,7 @@ fn the_etcd_section_works_on_a_real_etcd_that_is_set_up_as_k3s_does() {
             write(&format!("tls/etcd/{name}.crt"), &own.pem);
             write(&format!("tls/etcd/{name}.key"), &own.key);
         }
-        let mut etcd = Command::new(crate::services::kubeadm::etcd_3_5("etcd"));
+        let mut etcd = Command::new(hostkeel_tests::kubeadm::etcd_3_5("etcd"));
         etcd.arg("--config-file").arg(server.join("db/etcd/config")).stderr(std::process::Stdio::null());
         let _etcd = Background::spawn(&mut etcd);
 

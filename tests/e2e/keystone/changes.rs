@@ -122,7 +122,9 @@ fn a_broken_or_deleted_file_leaves_the_old_credentials_in_use_and_says_so() {
         agent.stop();
         fs::remove_file(agent.path("os")).unwrap();
         agent.start();
-        assert!(agent.await_reason(SUBJECT, "RefreshFailing").message.contains("no new token can be had"));
+        assert!(
+            agent.await_reason(SUBJECT, "RefreshFailing").message.contains("no new token can be fetched")
+        );
     });
 }
 

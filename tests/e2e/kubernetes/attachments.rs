@@ -1,10 +1,10 @@
 //! `[attachments.NAME]`: incident D.
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::kubeadm::Cluster;
 use serde_json::{Value, json};
 
 use super::{await_words, kubectl, set_status};
-use crate::services::kubeadm::Cluster;
 
 const SUBJECT: &str = "attachments:volumes";
 const AZURE_DISK: &str = "/subscriptions/s/resourceGroups/G/providers/Microsoft.Compute/disks/data";

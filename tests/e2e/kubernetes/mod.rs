@@ -9,10 +9,9 @@ pub mod scripted;
 mod three_nodes;
 
 use hostkeel_tests::agent::{Agent, Condition};
+use hostkeel_tests::kubeadm::Cluster;
 use hostkeel_tests::wait;
 use serde_json::{Value, json};
-
-use crate::services::kubeadm::Cluster;
 
 /// Runs kubectl with these words, none of which holds a space.
 #[track_caller]

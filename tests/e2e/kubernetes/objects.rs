@@ -2,11 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::kubeadm::{Cluster, Node, Program};
 use hostkeel_tests::wait;
 use serde_json::json;
 
 use super::{await_words, kubectl};
-use crate::services::kubeadm::{Cluster, Node, Program};
 
 const CA: &str = "object:ca";
 

@@ -5,12 +5,12 @@ use std::fs;
 
 use hostkeel_tests::agent::{Agent, repository};
 use hostkeel_tests::imds::Imds;
+use hostkeel_tests::kubeadm::{Cluster, GATEWAY, Options, Program};
 use hostkeel_tests::{sandbox, wait};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::{add_node, attachments, await_words, kubectl, report, routes};
-use crate::services::kubeadm::{Cluster, GATEWAY, Options, Program};
 
 const AUDIT_POLICY: &str =
     "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [hostkeel]}]}";

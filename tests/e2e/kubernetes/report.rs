@@ -1,11 +1,11 @@
 //! `report = true`
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::kubeadm::Cluster;
 use hostkeel_tests::wait;
 use serde_json::{Value, json};
 
 use super::{add_node, await_words, kubectl, set_status};
-use crate::services::kubeadm::Cluster;
 
 const KUBERNETES: &str = "[kubernetes]\nkubeconfig = '/etc/kubernetes/controller-manager.conf'\n";
 const REPORT: &str = "report = true\nreport_kubeconfig = '/etc/kubernetes/kubelet.conf'\n";
@@ -26,7 +26,7 @@ pub fn await_status(cluster: &Cluster, node: &str, status: Value) -> Value {
 }
 
 pub fn only_its_own_failures_mark_a_node(cluster: &Cluster) {
-    let start = |(index, node): (usize, &crate::services::kubeadm::Node)| {
+    let start = |(index, node): (usize, &hostkeel_tests::kubeadm::Node)| {
         add_node(cluster, &node.name, &format!("100.96.{index}.0/24"), &node.address);
         set_status(
             cluster,

@@ -1,9 +1,9 @@
 //! `nodes = true` in `[route.NAME]`
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::kubeadm::{Cluster, GATEWAY};
 
 use super::{add_node, await_words, kubectl};
-use crate::services::kubeadm::{Cluster, GATEWAY};
 
 const PODS: &str = "route:pods";
 

@@ -1,9 +1,9 @@
 //! What needs an agent on each of three nodes, or the real garbage collector.
 
+use hostkeel_tests::kubeadm::{Cluster, Options, Program};
 use hostkeel_tests::sandbox;
 
 use super::{objects, report};
-use crate::services::kubeadm::{Cluster, Options, Program};
 
 const ENCRYPTION: &str = "apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration

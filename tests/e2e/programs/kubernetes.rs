@@ -5,11 +5,10 @@ use std::process::Command;
 
 use hostkeel_tests::agent::{Agent, binary};
 use hostkeel_tests::entra::{self, CLIENT, Entra, ISSUER, SECRET, TENANT};
+use hostkeel_tests::kubeadm::{Cluster, GATEWAY, Node, Options, Program, kubectl_path};
 use hostkeel_tests::process::{Background, Output};
 use hostkeel_tests::{sandbox, wait};
 use serde_json::{Value, json};
-
-use crate::services::kubeadm::{Cluster, GATEWAY, Node, Options, Program, kubectl_path};
 
 /// client-go reads `tokenFile` every 50 s, and a published token has at least half its life left.
 const LIFETIME: i64 = 120;

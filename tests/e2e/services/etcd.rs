@@ -29,7 +29,7 @@ impl Etcd {
 
     /// Version 3.5, and its process id.
     pub fn start_3_5(flags: &[&str]) -> (Self, u32) {
-        let etcd = Self::start_in(&super::kubeadm::etcd_3_5("etcd"), scratch(), flags);
+        let etcd = Self::start_in(&hostkeel_tests::kubeadm::etcd_3_5("etcd"), scratch(), flags);
         let pid = etcd.process.as_ref().unwrap().0.id();
         (etcd, pid)
     }

@@ -2,6 +2,5 @@
 
 pub mod azurite;
 pub mod etcd;
-pub mod kubeadm;
 pub mod openstack;
 pub mod prometheus;

@@ -1,6 +1,11 @@
-//! The benchmark and the soak. Start it with `tests/bench`, which gives it namespaces of its own.
+//! The benchmark and the soaks. Start it with `tests/bench`, which gives it namespaces of its own.
 
+mod backup;
+mod cluster_soak;
+mod control_plane;
+mod full;
 mod host;
+mod http;
 mod measure;
 mod peers;
 mod scale;
@@ -10,15 +15,15 @@ mod usual;
 fn main() {
     assert_eq!(nix::unistd::getppid().as_raw(), 1, "start this with tests/bench");
     let words: Vec<String> = std::env::args().skip(1).collect();
-    let wants = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
+    let minutes = || words.get(1).map_or(10, |minutes| minutes.parse().expect("minutes"));
     let host = host::Host::new();
-    if words.first().is_some_and(|word| word == "soak") {
-        return soak::run(words.get(1).map_or(15, |minutes| minutes.parse().expect("minutes")));
-    }
-    if wants("peers") {
-        usual::run(&host);
-    }
-    if wants("scale") {
-        scale::run(&host);
+    match words[0].as_str() {
+        "peers" => usual::run(&host),
+        "scale" => scale::run(&host),
+        "full" => full::run(),
+        "backup" => backup::run(words.get(1).is_some_and(|size| size == "8")),
+        "soak" => soak::run(minutes()),
+        "cluster-soak" => cluster_soak::run(minutes()),
+        other => panic!("tests/bench has no part {other:?}"),
     }
 }

@@ -1,8 +1,10 @@
 //! Figures about a process, and how they are printed.
 
 use std::fs;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
+use hostkeel_tests::process::Output;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
@@ -62,4 +64,65 @@ pub fn time_until_exists(path: &std::path::Path, limit: Duration, cause: impl Fn
         std::thread::sleep(Duration::from_micros(100));
     }
     None
+}
+
+/// What one run of a command cost.
+pub struct Cost {
+    pub seconds: f64,
+    pub peak_mebibytes: f64,
+}
+
+impl Cost {
+    /// The command must succeed. GNU time gives the peak, which covers a launcher's child too.
+    pub fn of(command: &Command) -> Self {
+        let mut timed = Command::new("time");
+        timed.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args());
+        let (start, output) = (Instant::now(), Output::of(&mut timed));
+        let seconds = start.elapsed().as_secs_f64();
+        assert_eq!(output.code, 0, "{output:?}");
+        Self {
+            seconds,
+            peak_mebibytes: output.stderr.lines().last().unwrap().parse::<f64>().unwrap() / 1024.0,
+        }
+    }
+
+    /// The run with the median time.
+    pub fn median_of(runs: usize, command: &Command) -> Self {
+        let mut all = Vec::from_iter((0..runs).map(|_| Self::of(command)));
+        all.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
+        all.swap_remove(runs / 2)
+    }
+}
+
+impl std::fmt::Display for Cost {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:.2} s, {:.1} MiB at the peak", self.seconds, self.peak_mebibytes)
+    }
+}
+
+/// Samples of a process over time.
+#[derive(Default)]
+pub struct Growth(Vec<[f64; 3]>);
+
+impl Growth {
+    pub fn sample(&mut self, pid: u32) {
+        let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as f64;
+        self.0.push([mebibytes(pid, "VmRSS"), status(pid, "Threads"), descriptors]);
+    }
+
+    /// The first fifth does not count, since code is still being run for the first time.
+    pub fn assert_none(&self) {
+        for (column, (name, slack)) in
+            [("MiB resident", 0.25), ("threads", 1.0), ("descriptors", 2.0)].into_iter().enumerate()
+        {
+            let median = |part: &[[f64; 3]]| {
+                let mut values: Vec<_> = part.iter().map(|sample| sample[column]).collect();
+                values.sort_by(f64::total_cmp);
+                values[values.len() / 2]
+            };
+            let fifths: Vec<_> = self.0.chunks_exact(self.0.len() / 5).map(median).collect();
+            row(&format!("  {name}, the median of each fifth"), format!("{fifths:.1?}"));
+            assert!(fifths[4] <= fifths[1] + slack, "{name} grow");
+        }
+    }
 }

@@ -53,8 +53,11 @@ pub fn node_exporter() -> Background {
     quietly("prometheus-node-exporter", &["--web.listen-address=127.0.0.1:9100"])
 }
 
-pub fn scrape_node_exporter() {
-    shell("curl -sfo /dev/null --retry 20 --retry-connrefused http://127.0.0.1:9100/metrics");
+pub fn scrape_for_five_minutes() {
+    for _ in 0..20 {
+        shell("curl -sfo /dev/null --retry 20 --retry-connrefused http://127.0.0.1:9100/metrics");
+        std::thread::sleep(std::time::Duration::from_secs(15));
+    }
 }
 
 pub fn monit() -> Background {

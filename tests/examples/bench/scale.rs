@@ -12,7 +12,7 @@ use hostkeel_tests::server::{Request, Response, Server};
 use nix::mount::{MsFlags, mount};
 
 use crate::host::{Host, MOUNT_FAULT, ROUTE_FAULT};
-use crate::measure::{cpu_during, mebibytes, row, spread};
+use crate::measure::{cpu_during, mebibytes, row, spread, status};
 
 const LIFETIME: i64 = 20;
 const CHURN: &str = "while :; do
@@ -21,6 +21,7 @@ const CHURN: &str = "while :; do
 done";
 
 pub fn run(host: &Host) {
+    many_sections();
     for n in 0..5000 {
         let target = format!("/mnt/pods/{n}");
         fs::create_dir_all(&target).unwrap();
@@ -77,6 +78,26 @@ pub fn run(host: &Host) {
     row(
         "At scale: longest gap between refreshes",
         format!("{:.1} s, for tokens of {LIFETIME} s", longest.as_secs_f64()),
+    );
+}
+
+fn many_sections() {
+    let imds = Imds::caching(86400);
+    let section = |n| {
+        let file = format!("[file.f{n}]\nsource = '/mnt/ca.crt'\ntargets = ['run/files/{n}']\n");
+        imds.section_for(&format!("t{n}"), &format!("r{n}")) + &file
+    };
+    let mut agent = Host::agent(&(Host::config(&imds) + &String::from_iter((0..200).map(section))));
+    agent.start();
+    agent.cli(&["wait", "token", "file"]).success();
+    let mut threads = 0_f64;
+    for _ in 0..40 {
+        sleep(Duration::from_secs(1));
+        threads = threads.max(status(agent.pid(), "Threads"));
+    }
+    row(
+        "400 sections",
+        format!("{threads} threads at most, {:.1} MiB resident", mebibytes(agent.pid(), "VmRSS")),
     );
 }
 

@@ -1,8 +1,6 @@
 //! The usual load, beside the peers.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
@@ -14,8 +12,8 @@ use hostkeel_tests::process::Background;
 use hostkeel_tests::wait::{self, PATIENCE};
 
 use crate::host::{Host, MOUNT_FAULT, ROUTE_FAULT};
-use crate::measure::{cpu_during, mebibytes, percentile, row, spread, time_until_exists};
-use crate::peers;
+use crate::measure::{cpu_during, mebibytes, percentile, row, spread, status, time_until_exists};
+use crate::{http, peers};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -56,12 +54,7 @@ fn idle(imds: &Imds) {
     let others = [peers::vault_agent(), peers::node_exporter(), peers::monit()];
     sleep(15 * SECOND);
     let pids = [agent.pid(), others[0].0.id(), others[1].0.id(), others[2].0.id()];
-    let cpu = cpu_during(pids, || {
-        for _ in 0..20 {
-            peers::scrape_node_exporter();
-            sleep(15 * SECOND);
-        }
-    });
+    let cpu = cpu_during(pids, peers::scrape_for_five_minutes);
     for ((name, pid), cpu) in ["hostkeel", "Vault Agent", "node_exporter", "monit"].iter().zip(pids).zip(cpu)
     {
         let (all, own) = (mebibytes(pid, "VmRSS"), mebibytes(pid, "RssAnon"));
@@ -71,6 +64,7 @@ fn idle(imds: &Imds) {
         );
     }
     row("At its peak, hostkeel", format!("{:.1} MiB", mebibytes(agent.pid(), "VmHWM")));
+    row("Threads at rest, hostkeel", status(agent.pid(), "Threads"));
     let restored = time_until_exists(Path::new(peers::VAULT_SINK), 60 * SECOND, || {
         fs::remove_file(peers::VAULT_SINK).unwrap()
     });
@@ -100,24 +94,12 @@ fn reactions(host: &Host, imds: &Imds) {
     );
 }
 
-/// One request on a connection of its own; true for a 200.
-fn exchange(address: &str, request: &str) -> bool {
-    let mut reply = String::new();
-    let sent = TcpStream::connect(address)
-        .and_then(|mut stream| stream.write_all(request.as_bytes()).and(stream.read_to_string(&mut reply)));
-    sent.is_ok() && reply.split(' ').nth(1) == Some("200")
-}
-
 fn endpoint(imds: &Imds) {
     let mut agent = Host::agent(&(Host::config(imds) + "[identity_endpoint]\nsecret_file = 'secret'"));
     agent.write("secret", "s");
     agent.start();
-    let ask = || {
-        exchange(
-            "127.0.0.1:8169",
-            "GET /token?resource=https://storage.azure.com/ HTTP/1.0\r\nsecret: s\r\n\r\n",
-        )
-    };
+    let path = "/token?resource=https://storage.azure.com/";
+    let ask = || http::send("127.0.0.1:8169", "GET", path, "secret: s\r\n", "").is_ok();
     wait::until("the endpoint serves", ask);
     agent.cli(&["wait", "token"]).success();
     let (asked, start) = (imds.server.requests().len(), Instant::now());
@@ -133,16 +115,11 @@ fn etcd_latency(imds: &Imds) {
     let _etcd =
         Background::spawn(Command::new("etcd").args(["--data-dir", "/mnt/main/etcd"]).stderr(Stdio::null()));
     let body = r#"{"key":"aw==","value":"dg=="}"#;
-    let put = || {
-        exchange(
-            "127.0.0.1:2379",
-            &format!("POST /v3/kv/put HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len()),
-        )
-    };
+    let put = || http::send("127.0.0.1:2379", "POST", "/v3/kv/put", "", body).is_ok();
     wait::until("etcd serves", put);
     let (mut all, mut p99s) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
     // In turns, so that drift hits both alike.
-    for round in 0..20 {
+    for round in 0..12 {
         let mut agent = Host::agent(&Host::config(imds));
         if round % 2 == 1 {
             agent.start();

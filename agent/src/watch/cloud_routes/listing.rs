@@ -33,7 +33,9 @@ impl Route {
         if routes.len() >= MAX_ROUTES {
             return Err(Error::TooLarge(format!("there are more than the limit of {MAX_ROUTES} routes")));
         }
-        if self.to_string().len() > MAX_ROUTE_BYTES {
+        if self.prefix.len() + self.next_hop.len() + self.name.as_ref().map_or(0, String::len)
+            > MAX_ROUTE_BYTES
+        {
             return Err(Error::TooLarge(format!(
                 "a route is longer than the limit of {MAX_ROUTE_BYTES} bytes"
             )));

@@ -3,15 +3,13 @@
 //! kubeadm writes each node's files, and the manifests' commands run as plain processes: there is no
 //! kubelet. Starting one takes many seconds of CPU, so put many steps on one cluster.
 
-#![allow(dead_code, reason = "each test uses a part of it")]
-
 mod node;
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use hostkeel_tests::process::{Background, Output, shell};
-use hostkeel_tests::wait;
+use crate::process::{Background, Output, shell};
+use crate::wait;
 pub use node::{Node, Program};
 
 /// The test's own address on the nodes' network, and their default gateway.

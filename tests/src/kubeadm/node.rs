@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 
-use hostkeel_tests::agent::Agent;
-use hostkeel_tests::process::{Background, Output, first_child, shell};
-use hostkeel_tests::wait;
+use crate::agent::Agent;
+use crate::process::{Background, Output, first_child, shell};
+use crate::wait;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
