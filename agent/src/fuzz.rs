@@ -1,10 +1,13 @@
-//! The way in for `fuzz/`. It exists only under `--cfg fuzzing`.
+//! The way in for `fuzz/`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::host::disk::mountinfo;
+use crate::remote::etcd::encryption::{Keys, Tally};
+use crate::remote::kubeconfig::Kubeconfig;
 use crate::remote::openstack::credentials;
+use crate::remote::{azure, s3};
 use crate::token::config as token;
 use crate::watch::Config;
 use crate::watch::backup::snapshot;
@@ -21,8 +24,20 @@ pub fn parse(scratch: &Path, input: &[u8]) {
         path
     };
     match parser {
+        b'a' => drop(azure::CloudConfig::parse(&text)),
+        b'b' => drop(s3::Settings { credentials: Some(saved("file")), ..Default::default() }.account()),
         b'c' => drop(Config::parse(Path::new("/fuzz.toml"), &text)),
         b'd' => drop(crate::duration::parse(&text)),
+        b'e' => {
+            // An encryption config, a key in etcd and a value, with a zero byte between them.
+            let mut parts = bytes.splitn(3, |byte| *byte == 0);
+            let [config, key, value] = [(); 3].map(|()| parts.next().unwrap_or_default());
+            if let Ok(keys) = Keys::parse(Path::new("/keys"), &String::from_utf8_lossy(config)) {
+                Tally::default().add(&keys, key, value);
+            }
+        }
+        b'g' => drop(Kubeconfig::parse(&scratch.join("kubeconfig"), &text)),
+        b'i' => drop(crate::remote::etcd::Metrics::parse(bytes)),
         b'k' => drop(credentials::load(&token::Keystone {
             credentials: Some(saved("file")),
             ..Default::default()
@@ -40,6 +55,7 @@ pub fn parse(scratch: &Path, input: &[u8]) {
         b's' => drop(snapshot::read(&mut &*bytes, None, &mut |_| Ok(()))),
         b't' => snapshot::sample::read_changed(bytes),
         b'u' => drop(etcd::cluster::uid(bytes)),
+        b'x' => drop(azure::credentials::Certificate::parse(bytes, "p")),
         _ => {}
     }
 }

@@ -8,7 +8,8 @@ mod cli;
 mod config;
 mod daemon;
 mod duration;
-#[cfg(fuzzing)]
+#[cfg(feature = "fuzz")]
+#[doc(hidden)]
 pub mod fuzz;
 mod health;
 mod host;

@@ -85,7 +85,7 @@ impl Agent {
 
     /// Runs the daemon and every command as the child of this command, such as `nsenter`.
     pub fn launch_with(&mut self, launcher: Vec<String>) {
-        self.launcher = launcher;
+        self.launcher.extend(launcher);
     }
 
     /// A path beside the config, which a config can therefore name as it is.

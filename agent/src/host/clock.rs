@@ -1,4 +1,4 @@
-//! Time that survives a clock step and a suspend, and word of both.
+//! Time that survives a clock step and a suspend, and notice of both.
 
 use std::io;
 use std::ops::{Add, Sub};
@@ -76,5 +76,21 @@ impl ClockSteps {
             Err(error) => Err(error.into()),
         };
         self.0.async_io(Interest::READABLE, read).await
+    }
+}
+
+/// A periodic timer of the kernel. The runtime's own timer wakes the agent two or three times for each wait.
+pub struct Ticker(AsyncFd<OwnedFd>);
+
+impl Ticker {
+    pub fn new(period: Duration) -> io::Result<Self> {
+        let timer =
+            TimerFd::new(ClockId::CLOCK_BOOTTIME, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
+        timer.set(Expiration::Interval(period.into()), TimerSetTimeFlags::empty())?;
+        super::register(timer.as_fd().try_clone_to_owned()?, Interest::READABLE).map(Self)
+    }
+
+    pub async fn next(&self) -> io::Result<usize> {
+        self.0.async_io(Interest::READABLE, |timer| Ok(nix::unistd::read(timer, &mut [0; 8])?)).await
     }
 }

@@ -225,10 +225,14 @@ impl Node {
         }
     }
 
-    /// Kills the program, and waits until it is gone.
+    /// Kills the program, and waits until it is gone. A controller that has lost its lease has ended by itself.
     pub fn stop(&mut self, program: Program) {
-        self.signal(program, Signal::SIGKILL);
-        self.running.remove(&program).unwrap().0.wait().unwrap();
+        let mut launcher = self.running.remove(&program).unwrap();
+        if let Some(pid) = first_child(launcher.0.id()) {
+            let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL);
+            launcher.signal(Signal::SIGCONT);
+            launcher.0.wait().unwrap();
+        }
     }
 
     pub fn restart(&mut self, program: Program) {

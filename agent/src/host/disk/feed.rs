@@ -8,6 +8,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::{Notify, watch};
@@ -16,6 +17,7 @@ use tokio::time::sleep;
 
 use super::mountinfo::Table;
 use crate::duration::{MINUTE, SECOND};
+use crate::host::clock::Ticker;
 use crate::host::rate_limiter::RateLimiter;
 use crate::host::register;
 
@@ -28,6 +30,9 @@ const BURST: Duration = Duration::from_secs(10);
 
 /// How often followers are told to read their own signs while the table is out of date.
 const OUTDATED_INTERVAL: Duration = Duration::from_millis(40);
+
+/// How often followers read their signs. A fault that leaves one must show within 2 s.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(1850);
 
 thread_local! {
     static READER: RefCell<Weak<Reader>> = RefCell::default();
@@ -54,6 +59,7 @@ struct Reader {
 struct Signals {
     read_now: Notify,
     outdated: Notify,
+    round: watch::Sender<u64>,
 }
 
 impl Feed {
@@ -76,6 +82,15 @@ impl Feed {
         self.latest.clone().changed().await.expect("the reader of the mount table has panicked");
     }
 
+    /// Goes up each [`POLL_INTERVAL`]. All followers poll in the same rounds, so that the agent wakes once for them.
+    pub fn round(&self) -> u64 {
+        *self.reader.signals.round.borrow()
+    }
+
+    pub async fn round_after(&self, last: Option<u64>) {
+        let _ = self.reader.signals.round.subscribe().wait_for(|round| Some(*round) != last).await;
+    }
+
     /// Resolves often while the table has changed and the rate limit holds its read back.
     pub async fn outdated(&self) {
         self.reader.signals.outdated.notified().await;
@@ -87,7 +102,8 @@ impl Reader {
         // Opened before the first read, so that no change falls between the two.
         let events = open().and_then(|file| register(file.into(), Interest::PRIORITY)).ok();
         let ((sender, latest), signals) = (watch::channel(read()), Rc::<Signals>::default());
-        let task = tokio::task::spawn_local(keep_current(events, sender, signals.clone())).abort_handle();
+        let work = join(keep_current(events, sender, signals.clone()), count_rounds(signals.clone()));
+        let task = tokio::task::spawn_local(work).abort_handle();
         Rc::new(Self { latest, signals, task })
     }
 }
@@ -95,6 +111,16 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         self.task.abort();
+    }
+}
+
+async fn count_rounds(signals: Rc<Signals>) {
+    let ticker = Ticker::new(POLL_INTERVAL);
+    loop {
+        if async { ticker.as_ref().ok()?.next().await.ok() }.await.is_none() {
+            sleep(POLL_INTERVAL).await;
+        }
+        signals.round.send_modify(|round| *round += 1);
     }
 }
 

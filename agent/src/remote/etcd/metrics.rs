@@ -34,7 +34,7 @@ impl Syncs {
 
 impl Metrics {
     /// `None` if the text is not etcd's.
-    pub(super) fn parse(text: &[u8]) -> Option<Self> {
+    pub fn parse(text: &[u8]) -> Option<Self> {
         let (mut metrics, mut is_etcd) = (Self::default(), false);
         let lines = text.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
         for (series, value) in lines.filter_map(|line| line.rsplit_once(' ')) {

@@ -21,7 +21,7 @@ pub struct Consumer {
     /// The name of the agent's own token from the program's issuer.
     pub token: String,
     /// Changes when that token's earlier times no longer say anything about the program's.
-    pub whose: String,
+    pub identity_key: String,
     /// What to assume until there is a token.
     pub login: Login,
     /// The program's name, then whole arguments. Never empty.
@@ -114,7 +114,7 @@ impl Kind for Consumer {
 
     fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
         let Keys { token, process, allow_downtime, .. } = keys;
-        let (whose, login, keystone) =
+        let (identity_key, login, keystone) =
             match &config.token(&token).map_err(|why| bad_key("token", why))?.issuer {
                 Issuer::Azure(azure) => (azure.identity_key(), Login::Shared, None),
                 Issuer::Keystone(keystone) => (token.clone(), Login::Own, Some(keystone.clone())),
@@ -143,7 +143,7 @@ impl Kind for Consumer {
             allow_downtime,
             timeout,
         });
-        Ok(Self { token, whose, login, process, restart })
+        Ok(Self { token, identity_key, login, process, restart })
     }
 }
 

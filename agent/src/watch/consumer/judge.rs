@@ -160,7 +160,7 @@ mod tests {
             timeout: None,
         };
         let config = Consumer {
-            whose: String::new(),
+            identity_key: String::new(),
             token: "t".into(),
             login: Login::Shared,
             process: vec!["p".into()],

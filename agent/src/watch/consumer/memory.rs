@@ -32,7 +32,7 @@ impl Memory {
         let boot_id = boot_id();
         // No process outlives a boot, and a lease runs out by itself.
         let stored = stored.filter(|stored| stored.boot_id == boot_id).unwrap_or_default();
-        let (identity_key, restart_key) = (config.whose.clone(), restart_key(config));
+        let (identity_key, restart_key) = (config.identity_key.clone(), restart_key(config));
         let history = if stored.identity_key == identity_key { stored.history } else { History::default() };
         // A corrected config may restart the same process again.
         let attempt = stored.attempt.filter(|_| stored.restart_key == restart_key);

@@ -20,11 +20,12 @@ use std::time::Duration;
 use config::{Mount, Probing};
 use futures_util::future::select_all;
 use survey::{Found, Group, Survey};
-use volume::{POLL_INTERVAL, Volume};
+use volume::Volume;
 
 use super::{Context, Watcher};
 use crate::duration::MINUTE;
 use crate::health::{Gauge, Reporter, State, Verdict};
+use crate::host::disk::feed::POLL_INTERVAL;
 use crate::host::disk::mountinfo::Table;
 
 const KERNEL_LOG: &str = "Look for a stalled disk or a frozen filesystem in `journalctl -k`";

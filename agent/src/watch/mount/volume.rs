@@ -6,22 +6,18 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::config::Probing;
 use super::judge::{self, Seen, Writes};
 use super::latency::Latency;
 use crate::health::Verdict;
 use crate::host::blocking::PeriodicJob;
-use crate::host::clock::Uptime;
 use crate::host::disk::block::Block;
 use crate::host::disk::feed::Feed;
 use crate::host::disk::mountinfo::Entry;
 use crate::host::disk::probe::{self, Finding, Report};
 use crate::host::disk::signs::{SignFiles, Signs};
-
-/// How often the signs are read. A fault that leaves one must show within 2 s.
-pub const POLL_INTERVAL: Duration = Duration::from_millis(1750);
 
 /// For a disk with no section. A write costs a sync, and the signs show most faults long before it.
 const HOST_WRITE_INTERVAL: Duration = Duration::from_secs(30);
@@ -56,7 +52,8 @@ pub struct Volume {
     sign_files: Option<SignFiles>,
     signs: Signs,
     untouched_until: Instant,
-    next_poll: Cell<Instant>,
+    /// The round in which the signs were last read. Without one, a read is due now.
+    polled_in: Cell<Option<u64>>,
     next_write: Instant,
     stat: PeriodicJob<Stat>,
     probe: PeriodicJob<anyhow::Result<Report>>,
@@ -74,7 +71,7 @@ impl Volume {
             target,
             signs: Signs::default(),
             untouched_until: now + delay,
-            next_poll: Cell::new(now),
+            polled_in: Cell::new(None),
             next_write: now,
             stat: PeriodicJob::new(timeout),
             probe: PeriodicJob::new(timeout),
@@ -96,9 +93,9 @@ impl Volume {
         let is_new_target = self.target != *target;
         if is_new_target {
             (self.target, self.sign_files, self.stat.last) = (target.clone(), target.sign_files(), None);
-            self.next_poll.set(Instant::now());
+            self.polled_in.set(None);
         }
-        let signs_changed = self.poll();
+        let signs_changed = self.poll(feed.round());
         if is_new_target || signs_changed || stat_changed {
             self.probe_again();
         }
@@ -162,12 +159,11 @@ impl Volume {
     }
 
     /// Says whether the signs have changed.
-    fn poll(&mut self) -> bool {
+    fn poll(&mut self, round: u64) -> bool {
         let (now, entry) = (Instant::now(), &self.target.entry);
-        if now < self.next_poll.get() {
+        if self.polled_in.replace(Some(round)) == Some(round) {
             return false;
         }
-        self.next_poll.set(next_poll());
         if self.needs_stat() && self.stat.is_idle() && now >= self.untouched_until {
             let point = entry.point.clone();
             self.stat.start(format!("stat {} {point:?}", entry.id), None, move || {
@@ -190,14 +186,14 @@ impl Volume {
     async fn poll_is_worthwhile(&self, feed: &Feed) {
         loop {
             tokio::select! {
-                () = sleep_until(self.next_poll.get()) => {}
+                () = feed.round_after(self.polled_in.get()) => {}
                 // The signs show a remount or an unmount too, for far less than a large table costs.
-                () = feed.outdated(), if self.target.is_configured => self.next_poll.set(Instant::now()),
+                () = feed.outdated(), if self.target.is_configured => self.polled_in.set(None),
             }
             if self.needs_stat() || self.read_signs() != self.signs {
                 return;
             }
-            self.next_poll.set(next_poll());
+            self.polled_in.set(Some(feed.round()));
         }
     }
 
@@ -231,10 +227,4 @@ impl Volume {
             () = self.probe.changed() => {}
         }
     }
-}
-
-/// All volumes poll at the same moments, so that the agent wakes once for them.
-fn next_poll() -> Instant {
-    let late = Uptime::now().0.as_micros() % POLL_INTERVAL.as_micros();
-    Instant::now() + POLL_INTERVAL - Duration::from_micros(late as u64)
 }

@@ -15,7 +15,7 @@ const SETTLE: Duration = Duration::from_millis(10);
 
 /// A read owes a rest this many times as long, so that a storm costs about 3% of a core.
 const REST_FACTOR: u32 = 30;
-const SHORTEST_REST: Duration = Duration::from_millis(100);
+const MIN_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(10);
 
 /// Lets a lone fault be seen at once.
@@ -51,7 +51,7 @@ impl Pace {
         }
         // This holds if the read fails.
         self.read_again_at = now + LONGEST_REST;
-        self.limiter.add(SHORTEST_REST);
+        self.limiter.add(MIN_PAUSE);
         self.has_failed = true;
         match &self.events {
             Some(events) => events.discard(),
@@ -63,7 +63,7 @@ impl Pace {
     pub fn end_read(&mut self, started: Instant) {
         let now = Instant::now();
         tracing::debug!("read the kernel's routes in {}", human(now - started));
-        self.limiter.add(((now - started) * REST_FACTOR).min(LONGEST_REST).saturating_sub(SHORTEST_REST));
+        self.limiter.add(((now - started) * REST_FACTOR).min(LONGEST_REST).saturating_sub(MIN_PAUSE));
         self.has_failed = false;
         // The kernel announces a lost address before it has flushed the routes, so look once more.
         let follow_up = std::mem::take(&mut self.heard_of_change);
@@ -92,7 +92,7 @@ impl Pace {
         self.heard_of_change |= changed;
         let now = Instant::now();
         let must_read = changed || self.has_failed || now >= self.read_again_at;
-        sleep(if must_read { self.limiter.delay().max(SETTLE) } else { SHORTEST_REST }).await;
+        sleep(if must_read { self.limiter.delay().max(SETTLE) } else { MIN_PAUSE }).await;
         self.unchanged = !must_read;
     }
 }

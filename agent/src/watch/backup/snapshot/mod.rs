@@ -6,7 +6,7 @@
 
 mod bolt;
 mod pages;
-#[cfg(any(test, fuzzing))]
+#[cfg(any(test, feature = "fuzz"))]
 pub mod sample;
 #[cfg(test)]
 mod tests;
