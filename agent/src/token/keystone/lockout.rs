@@ -166,6 +166,7 @@ mod tests {
     async fn a_hung_state_directory_stops_no_login() {
         let dir = tempfile::tempdir().unwrap();
         let (store, state) = (store_in(dir.path()), dir.path().join("state"));
+        fs::create_dir_all(private_dir(&dir.path().join("run"))).unwrap();
         let (release, held) = std::sync::mpsc::channel::<()>();
         tokio::spawn(crate::host::blocking::unblock_alone(format!("read {state:?}"), move || held.recv()));
         tokio::task::yield_now().await;
