@@ -26,6 +26,13 @@ pub fn printable(text: &str) -> String {
     clean
 }
 
+/// Describes the first five of `items`, and counts the rest.
+pub fn name_some<T>(items: &[T], describe: impl Fn(&T) -> String) -> String {
+    const MAX_NAMED: usize = 5;
+    let rest = (items.len() > MAX_NAMED).then(|| format!("and {} more", items.len() - MAX_NAMED));
+    items.iter().take(MAX_NAMED).map(describe).chain(rest).collect::<Vec<_>>().join("; ")
+}
+
 /// Breaks `text` into lines of at most `width` characters. A longer word, such as a path, stays whole.
 pub fn wrap(text: &str, width: usize) -> Vec<String> {
     let options =

@@ -11,7 +11,7 @@ pub async fn run(path: &Path) -> Outcome {
     log::start_for_daemon();
     let outcome = async {
         let config = Config::load(path)?;
-        daemon::check_medium(&config).map_err(Failure::usage)?;
+        daemon::require_tmpfs(&config).map_err(Failure::usage)?;
         daemon::run(path, config).await.map_err(Failure::failed)
     };
     // Through the log, so that `journalctl -p warning` shows why the agent does not run.

@@ -13,7 +13,7 @@ use crate::{daemon, remote};
 pub fn run(path: &Path) -> Outcome {
     let config = Config::load(path)?;
     let mut warnings: Vec<String> =
-        daemon::check_medium(&config).err().iter().map(ToString::to_string).collect();
+        daemon::require_tmpfs(&config).err().iter().map(ToString::to_string).collect();
     let mut errors = Vec::new();
     let sections = config.sections.iter().map(|(subject, section)| (subject.to_string(), section.validate()));
     let report =
@@ -33,7 +33,7 @@ pub fn run(path: &Path) -> Outcome {
         if settings.secret_file.0.exists() { &mut errors } else { &mut warnings }.push(verdict.message);
     }
     if let Some(link) = &config.broken_link {
-        warnings.push(format!("{} is a symlink that leads nowhere", link.display()));
+        warnings.push(format!("{} is a broken symlink", link.display()));
     } else if !path.exists() && !path.with_file_name("conf.d").exists() {
         warnings.push(format!("{} does not exist, so the defaults apply", path.display()));
     }

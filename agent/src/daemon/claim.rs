@@ -12,7 +12,7 @@ use crate::host::store::{make_private_dir, private_dir};
 use crate::watch::Config;
 
 /// Refuses a runtime_dir that would put tokens on a disk.
-pub fn check_medium(config: &Config) -> anyhow::Result<()> {
+pub fn require_tmpfs(config: &Config) -> anyhow::Result<()> {
     ensure!(
         config.allow_disk || is_in_memory(&config.runtime_dir),
         "runtime_dir {} is not on tmpfs, so tokens would reach a disk; move it, or set allow_disk = true",

@@ -16,7 +16,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use claim::Claim;
-pub use claim::check_medium;
+pub use claim::require_tmpfs;
 use sd_notify::NotifyState;
 pub use sections::Runner;
 use tokio::signal::unix::{SignalKind, signal};

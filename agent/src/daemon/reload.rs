@@ -8,7 +8,7 @@ use tokio::signal::unix::Signal;
 use tokio::time::timeout;
 
 use super::services::Services;
-use super::{Daemon, check_medium, own_health};
+use super::{Daemon, own_health, require_tmpfs};
 use crate::health::{Reason, Verdict};
 use crate::host::unblock;
 use crate::report::systemd;
@@ -23,8 +23,7 @@ impl Daemon {
         let (mut services, refusal) = (Services::default(), self.troubles.entry("reload"));
         services.converge(first, &self.runner, &self.troubles).await;
         refusal.set(first.broken_link.as_ref().map(|link| {
-            let message =
-                format!("{} is a symlink that leads nowhere, so its sections do not run", link.display());
+            let message = format!("{} is a broken symlink, so its sections do not run", link.display());
             Verdict::new(
                 Reason::ReloadRefused,
                 message,
@@ -74,7 +73,7 @@ async fn load_again(path: &Path, first: &Config, had_files: bool) -> Result<Conf
     let own_path = path.to_owned();
     let config = unblock(move || Config::load(&own_path)).await.map_err(|error| bad(error.to_string()))?;
     if let Some(link) = &config.broken_link {
-        return Err(bad(format!("{} is a symlink that leads nowhere", link.display())));
+        return Err(bad(format!("{} is a broken symlink", link.display())));
     }
     if had_files && config.config_files.is_empty() {
         let why = format!("{} is gone", path.display());
@@ -86,5 +85,5 @@ async fn load_again(path: &Path, first: &Config, had_files: bool) -> Result<Conf
             "Run `systemctl restart hostkeel`",
         ));
     }
-    check_medium(&config).map_err(|error| bad(error.to_string())).map(|()| config)
+    require_tmpfs(&config).map_err(|error| bad(error.to_string())).map(|()| config)
 }

@@ -52,7 +52,7 @@ impl Daemon {
     ) -> anyhow::Result<()> {
         let runtime_dir = &self.runner.context.runtime_dir;
         let socket = control::socket_path(runtime_dir);
-        let damage = self.runner.context.changes.watch(vec![socket.clone(), claim.path.clone()]);
+        let file_changes = self.runner.context.changes.watch(vec![socket.clone(), claim.path.clone()]);
         let mut clients = Clients::default();
         loop {
             tokio::select! {
@@ -64,7 +64,7 @@ impl Daemon {
                     }
                     Err(_) => sleep(SECOND / 10).await,
                 },
-                _ = timeout(30 * SECOND, damage.changed()) => {
+                _ = timeout(30 * SECOND, file_changes.changed()) => {
                     // Either fails while the directory is still being deleted, or the tmpfs is full.
                     if !claim.holds() {
                         match Claim::take(runtime_dir) {

@@ -139,8 +139,8 @@ fn present(field: Option<String>) -> Option<String> {
 /// The entry of that name or, with no name, the only one.
 fn pick(entries: Option<Vec<Named>>, name: Option<String>) -> Option<Named> {
     let entries = entries?;
-    let is_alone = entries.len() == 1;
-    entries.into_iter().find(|entry| if name.is_some() { entry.name == name } else { is_alone })
+    let are_all_young = entries.len() == 1;
+    entries.into_iter().find(|entry| if name.is_some() { entry.name == name } else { are_all_young })
 }
 
 #[cfg(test)]

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::issuer::{Failure, FailureKind};
@@ -21,7 +20,7 @@ const MAX_READS: usize = 5;
 /// The files may lie on a disk that hangs.
 const READ_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Reads the credentials, and notes each path that has a say in them. It blocks.
+/// Reads the credentials, and notes each path that they depend on. It blocks.
 type Load<T> = dyn Fn(&mut Vec<PathBuf>) -> Result<T, Error> + Send + Sync;
 
 /// What was read, and from which paths.
@@ -37,7 +36,7 @@ pub struct CredentialFiles<T> {
     changes: Changes,
     watched: Option<(Vec<PathBuf>, Subscription)>,
     /// A read that has not ended. While there is one, no other begins, so a hung disk costs one thread.
-    reading: Option<LocalBoxFuture<'static, Read<T>>>,
+    reading: Option<JoinHandle<Read<T>>>,
 }
 
 impl<T: PartialEq + Hash + Send + 'static> CredentialFiles<T> {
@@ -92,7 +91,7 @@ impl<T: PartialEq + Hash + Send + 'static> CredentialFiles<T> {
 
     /// True if there are new credentials.
     pub async fn reload(&mut self) -> bool {
-        // A read that is already late has had its time.
+        // Do not wait again for a read that has timed out.
         let limit = if self.reading.is_some() { Duration::ZERO } else { READ_TIMEOUT };
         let Some(mut read) = self.read(limit).await else { return false };
         let is_first = self.good.is_none() && self.error.is_none();
@@ -114,8 +113,9 @@ impl<T: PartialEq + Hash + Send + 'static> CredentialFiles<T> {
     async fn read(&mut self, limit: Duration) -> Option<Result<T, Error>> {
         let (load, mut paths) = (self.load.clone()?, Vec::new());
         let reading =
-            self.reading.get_or_insert_with(|| unblock(move || (load(&mut paths), paths)).boxed_local());
-        let (read, paths) = timeout(limit, reading).await.ok()?;
+            self.reading.get_or_insert_with(|| tokio::spawn(unblock(move || (load(&mut paths), paths))));
+        let (read, paths) =
+            timeout(limit, reading).await.ok()?.expect("reading the credentials has panicked");
         self.reading = None;
         if self.watched.as_ref().is_none_or(|(watched, _)| *watched != paths) {
             self.watched = Some((paths.clone(), self.changes.watch(paths)));

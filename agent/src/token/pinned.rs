@@ -18,8 +18,7 @@ use crate::duration::{MINUTE, SECOND};
 use crate::health::{Reason, Verdict};
 use crate::host::disk::mountinfo::{parse_device, unescape};
 use crate::host::unblock;
-
-const MAX_NAMED: usize = 3;
+use crate::text::name_some;
 
 /// The last scan, which all tokens share.
 #[derive(Default)]
@@ -99,10 +98,7 @@ fn judge(dir: &Path, pins: &[Pin]) -> Option<Verdict> {
         let who = pin.process.as_deref().unwrap_or("this host");
         format!("{who} mounts {what} {} at {}", pin.source.display(), pin.point.display())
     };
-    let mut message = Vec::from_iter(pins.iter().take(MAX_NAMED).map(describe)).join("; ");
-    if pins.len() > MAX_NAMED {
-        message += &format!("; and {} more", pins.len() - MAX_NAMED);
-    }
+    let message = name_some(&pins, describe);
     let hint = if is_file(pins.first()?) {
         format!("Mount the directory {} instead, with no subPath, and restart the pod", dir.display())
     } else {

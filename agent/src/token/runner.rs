@@ -117,7 +117,7 @@ impl Runner<'_> {
     }
 
     async fn wait(&self) {
-        let (damage, mut clock_steps) =
+        let (file_changes, mut clock_steps) =
             (self.task.changes.watch(self.files.paths()), self.task.clock_steps.clone());
         loop {
             let (now, interval) = (Uptime::now(), self.machine.borrow().check_interval(Uptime::now()));
@@ -127,7 +127,7 @@ impl Runner<'_> {
                 () = self.timer_has_moved.notified() => {}
                 () = sleep(gap) => self.handle(Event::Wake),
                 // A failed write is itself a change, so only the timer tries it again.
-                () = damage.changed(), if self.machine.borrow().is_published() => self.handle(Event::Wake),
+                () = file_changes.changed(), if self.machine.borrow().is_published() => self.handle(Event::Wake),
                 Ok(()) = clock_steps.changed() => self.handle(Event::Refresh(vec![Request::default()])),
                 () = self.slot.requested.notified() => self.handle(Event::Refresh(self.slot.requests.take())),
             }
@@ -150,7 +150,11 @@ impl Runner<'_> {
                         timeout(CALL_TIMEOUT, async { issuer.fetch(files.credentials()?, force).await });
                     let answer = answer.await.unwrap_or_else(|_| {
                         let message = format!("no request could be made within {}", human(CALL_TIMEOUT));
-                        Err(Failure::new(FailureKind::Other, message, "Check the issuer, and the way to it"))
+                        Err(Failure::new(
+                            FailureKind::Other,
+                            message,
+                            "Check the issuer, and the network path to it",
+                        ))
                     });
                     tracing::debug!(
                         "{subject}: {}",

@@ -13,8 +13,6 @@ use crate::remote::kubernetes::Api;
 /// With this, one section reads at most 100 objects a second on average.
 const PAUSE_PER_OBJECT: Duration = Duration::from_millis(10);
 
-const MAX_NAMED: usize = 5;
-
 /// The part of `[kubernetes]` that a section needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
@@ -72,10 +70,4 @@ pub fn default_interval(grace: Duration, objects: usize) -> Duration {
 /// The shortest time between two looks that each read this many objects.
 pub fn min_interval(objects: usize) -> Duration {
     PAUSE_PER_OBJECT.saturating_mul(objects.try_into().unwrap_or(u32::MAX))
-}
-
-/// Describes the first few of `items`, and counts the rest.
-pub fn name_some<T>(items: &[T], describe: impl Fn(&T) -> String) -> String {
-    let rest = (items.len() > MAX_NAMED).then(|| format!("and {} more", items.len() - MAX_NAMED));
-    items.iter().take(MAX_NAMED).map(describe).chain(rest).collect::<Vec<_>>().join("; ")
 }

@@ -21,6 +21,7 @@ fn the_worst_certificate_decides_as_files_come_and_go() {
         agent.write("pki/leaf.key", &leaf.key);
         agent.write("pki/short.pem", ca.issue_for("short", 20 * HOUR, 4 * HOUR).pem + &leaf.key);
         agent.write("pki/leaf.crt", format!("\u{feff}{}", leaf.pem.replace('\n', "\r\n")));
+        agent.write("pki/renewal.lock", "");
         agent.write("conf/cloud.conf", "[Global]\npassword = hunter2\n");
         agent.write("conf/admin.conf", user.kubeconfig(&ca));
         agent.start();
@@ -39,6 +40,11 @@ fn the_worst_certificate_decides_as_files_come_and_go() {
         fs::remove_dir_all(agent.path("pki/new")).unwrap();
         agent.write("conf/admin.conf", user.kubeconfig(&ca));
         agent.await_reason(SUBJECT, "Ok");
+
+        // A renewal that was appended is not the one that a server presents.
+        agent.write("pki/leaf.crt", ca.issue(&["leaf"], -1).pem + &leaf.pem);
+        agent.await_message(SUBJECT, "CertExpired", "leaf.crt");
+        agent.write("pki/leaf.crt", &leaf.pem);
 
         agent.write("pki/short.pem", ca.issue_for("short", YEAR, Duration::from_secs(3)).pem);
         agent.await_message(SUBJECT, "CertExpired", "short.pem");

@@ -27,7 +27,7 @@ fn a_certificate_is_warned_of_within_warn_before() {
         agent.write("own.pem", certificate.pem.clone() + &certificate.key);
         entra.change(|application| application.certificates.push(certificate.clone()));
         agent.start();
-        assert!(agent.await_reason(SUBJECT, "Ok").message.contains("the credential ends in 9d"));
+        assert!(agent.await_reason(SUBJECT, "Ok").message.contains("the credential expires in 9d"));
         await_metric(&agent, certificate.not_after());
         agent.reload(&(section(&entra, "t") + &keys("warn_before = '30d'")));
         agent.await_reason(SUBJECT, "CredentialExpiring");
@@ -45,7 +45,10 @@ fn graph_is_asked_about_a_secret_only_where_the_config_says_so() {
             application.secrets.extend([(SECRET.into(), end), ("new".into(), end + 86400 * 400)])
         });
         assert!(
-            agent.check(SUBJECT).message.contains("the credential's end is unknown: set `ask_graph = true`")
+            agent
+                .check(SUBJECT)
+                .message
+                .contains("the credential's expiry is unknown: set `ask_graph = true`")
         );
         assert_eq!((entra.logins().len(), graph_calls()), (1, 0));
 

@@ -124,6 +124,15 @@ pub fn a_collected_config_map_is_explained_and_comes_back(cluster: &mut Cluster)
     assert!(agents.iter().any(|agent| agent.log().contains(cause)));
 }
 
+pub fn a_secret_is_not_filled_in_just_any_namespace(cluster: &Cluster) {
+    kubectl(cluster, "create -n apps secret generic signer");
+    let section = "[object.ca]\nkind = 'Secret'\nname = 'signer'\nfrom_files = { key = '/etc/kubernetes/pki/ca.key' }\nrepair = true";
+    let mut agent = agent(&cluster.nodes[0], "super-admin", section);
+    agent.start();
+    await_words(&agent, CA, "RepairFailed", "in any namespace");
+    assert_eq!(kubectl(cluster, "get -n apps secret signer -o jsonpath={.data}"), "");
+}
+
 pub fn a_repair_needs_a_whole_source_and_never_fights(cluster: &Cluster) {
     let section = "[object.ca]\nkind = 'ConfigMap'\nname = 'own'\nnamespace = 'apps'\nfrom_files = { ca = 'ca' }\n\
         repair = true\nevery = '300ms'";
@@ -132,9 +141,12 @@ pub fn a_repair_needs_a_whole_source_and_never_fights(cluster: &Cluster) {
     let (ca, first) = (read("pki/ca.crt"), &mut agents[0]);
     first.start();
     await_words(first, CA, "RepairFailed", "No such file");
-    for (content, words) in
-        [(&ca[..300], "is not whole PEM"), ("", "is empty"), (&read("pki/ca.key"), "private key")]
-    {
+    for (content, words) in [
+        (&ca[..300], "is not whole PEM"),
+        (r#"{"aadClientSecret": "x"}"#, "a password"),
+        ("", "is empty"),
+        (&read("pki/ca.key"), "private key"),
+    ] {
         first.write("ca", content);
         await_words(first, CA, "RepairFailed", words);
     }

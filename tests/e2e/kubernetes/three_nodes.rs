@@ -21,6 +21,7 @@ fn objects_are_watched_and_repaired_and_each_node_reports() {
         report::only_its_own_failures_mark_a_node(&cluster);
         objects::a_collected_config_map_is_explained_and_comes_back(&mut cluster);
         cluster.nodes[0].stop(Program::ControllerManager);
+        objects::a_secret_is_not_filled_in_just_any_namespace(&cluster);
         objects::a_repair_needs_a_whole_source_and_never_fights(&cluster);
     });
 }

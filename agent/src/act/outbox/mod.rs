@@ -2,7 +2,8 @@
 
 mod queue;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::io;
 use std::time::Duration;
 
 pub use queue::Page;
@@ -36,8 +37,8 @@ pub trait Receiver {
     /// Says whether the receiver took it. `waiting` counts the pages behind it.
     async fn deliver(&self, page: &Page, waiting: usize) -> bool;
 
-    /// Called each minute while no page waits.
-    async fn remind(&self, _open: Vec<Condition>) {}
+    /// Called each minute, unless pages are going through. `is_idle` says that none waits.
+    async fn remind(&self, _open: Vec<Condition>, _is_idle: bool) {}
 }
 
 struct Outbox<'a, R> {
@@ -45,7 +46,10 @@ struct Outbox<'a, R> {
     receiver: &'a R,
     store: &'a Store,
     queue: RefCell<Queue>,
+    /// False while a hung disk holds the stored queue. Pages are sent meanwhile, and nothing overwrites it.
+    is_loaded: Cell<bool>,
     has_pages: Notify,
+    has_merged: Notify,
 }
 
 /// Never returns. The queue is stored as `name`. If there is none, `open` gives the faults that the receiver knows of.
@@ -57,7 +61,9 @@ pub async fn run(
     open: impl Future<Output = Vec<Condition>>,
 ) {
     let changes = board.listen();
-    let queue = match store.load(name).await {
+    let loaded = store.load(name).await;
+    let is_loaded = !is_hung(&loaded);
+    let queue = match loaded {
         Ok(Some(queue)) => queue,
         // Every fault that stands is then paged again.
         Ok(None) | Err(_) => {
@@ -66,11 +72,37 @@ pub async fn run(
             queue
         }
     };
-    let outbox = Outbox { name, receiver, store, queue: RefCell::new(queue), has_pages: Notify::new() };
-    tokio::join!(outbox.collect(changes, board), outbox.deliver());
+    let (has_pages, has_merged) = Default::default();
+    let outbox = Outbox {
+        name,
+        receiver,
+        store,
+        queue: queue.into(),
+        is_loaded: is_loaded.into(),
+        has_pages,
+        has_merged,
+    };
+    tokio::join!(outbox.collect(changes, board), outbox.deliver(), outbox.load_late());
+}
+
+fn is_hung(loaded: &io::Result<Option<Queue>>) -> bool {
+    loaded.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
 }
 
 impl<R: Receiver> Outbox<'_, R> {
+    async fn load_late(&self) {
+        while !self.is_loaded.get() {
+            let loaded = self.store.load(self.name).await;
+            if !is_hung(&loaded) {
+                self.queue.borrow_mut().merge_older(loaded.ok().flatten().unwrap_or_default());
+                self.is_loaded.set(true);
+                self.save().await;
+                self.has_pages.notify_one();
+                self.has_merged.notify_one();
+            }
+        }
+    }
+
     async fn collect(&self, mut changes: UnboundedReceiver<Condition>, board: &Board) {
         let (started, mut batch) = (Instant::now(), Vec::new());
         loop {
@@ -90,14 +122,18 @@ impl<R: Receiver> Outbox<'_, R> {
                 self.save().await;
                 self.has_pages.notify_one();
             }
-            let patience = if has_held {
+            let max_wait = if has_held {
                 SECOND
             } else if is_early {
                 HOST_MOUNTS_KNOWN
             } else {
                 Duration::MAX
             };
-            batch.extend(timeout(patience, changes.recv()).await.ok().flatten());
+            tokio::select! {
+                change = timeout(max_wait, changes.recv()) => batch.extend(change.ok().flatten()),
+                // Some of the stored faults may be over.
+                () = self.has_merged.notified() => batch.extend(board.conditions()),
+            }
         }
     }
 
@@ -108,7 +144,10 @@ impl<R: Receiver> Outbox<'_, R> {
             *subject == Subject::agent() || (is_early && board.has(&host) && subject.is_reported_by(&host))
         };
         let queue = self.queue.borrow();
-        let gone = queue.open.keys().filter(|subject| !board.has(subject) && !may_come(subject));
+        let gone = queue
+            .open
+            .keys()
+            .filter(|subject| !board.has(subject) && !may_come(subject) && !queue.holds_recovery(subject));
         gone.cloned().map(Condition::no_longer_watched).collect()
     }
 
@@ -147,12 +186,13 @@ impl<R: Receiver> Outbox<'_, R> {
     }
 
     async fn deliver(&self) {
-        let mut gap = SECOND;
+        let (mut gap, mut reminded) = (SECOND, Instant::now());
+        let open = || self.queue.borrow().open.values().cloned().collect();
         loop {
             let first = self.queue.borrow().pages.front().cloned();
             let Some(first) = first else {
-                let open = self.queue.borrow().open.values().cloned().collect();
-                self.receiver.remind(open).await;
+                self.receiver.remind(open(), true).await;
+                reminded = Instant::now();
                 while timeout(MINUTE, self.has_pages.notified()).await.is_ok()
                     && self.queue.borrow().pages.is_empty()
                 {}
@@ -167,6 +207,10 @@ impl<R: Receiver> Outbox<'_, R> {
                 while let Some(other) = overtaker()
                     && self.attempt(other).await
                 {}
+                if reminded.elapsed() >= MINUTE {
+                    self.receiver.remind(open(), false).await;
+                    reminded = Instant::now();
+                }
                 sleep(gap).await;
                 gap = (2 * gap).min(MAX_RETRY_GAP);
             }
@@ -184,6 +228,9 @@ impl<R: Receiver> Outbox<'_, R> {
     }
 
     async fn save(&self) {
+        if !self.is_loaded.get() {
+            return;
+        }
         let queue = self.queue.borrow().clone();
         if let Err(error) = self.store.save_soon(self.name, &queue).await {
             tracing::warn!("pages that wait would be lost in a restart: {error}");

@@ -55,6 +55,20 @@ impl Queue {
         self.consider(condition, now, holds, now)
     }
 
+    pub fn holds_recovery(&self, subject: &Subject) -> bool {
+        self.held.get(subject).is_some_and(|(condition, _)| condition.state == State::Ok)
+    }
+
+    /// Takes in a stored queue that could be read only late. What is known of a subject by now is newer, and stays.
+    pub fn merge_older(&mut self, older: Self) {
+        let pages = self.pages.iter().map(|page| &page.condition.subject);
+        let known = BTreeSet::from_iter(self.open.keys().chain(pages).cloned());
+        self.open.extend(older.open.into_iter().filter(|(subject, _)| !known.contains(subject)));
+        for page in older.pages.into_iter().rev().filter(|page| !known.contains(&page.condition.subject)) {
+            self.pages.push_front(page);
+        }
+    }
+
     pub fn has_held(&self) -> bool {
         !self.held.is_empty()
     }
@@ -172,6 +186,20 @@ mod tests {
         assert_eq!((queue.pages.len(), queue.open.len()), (5, 1));
         assert!(queue.release(&holds, start + 115 * SECOND));
         assert_eq!(reasons(&queue), [Reason::Hung, Reason::Ok].repeat(3));
+    }
+
+    #[test]
+    fn a_stored_queue_that_is_read_late_goes_first_and_undoes_nothing_newer() {
+        let queue_of = |changes: &[(&str, Reason)]| {
+            let mut queue = Queue::default();
+            for (name, reason) in changes {
+                queue.add(condition(name, *reason), &Holds::default(), Instant::now());
+            }
+            queue
+        };
+        let mut queue = queue_of(&[("a", Reason::Hung)]);
+        queue.merge_older(queue_of(&[("a", Reason::Full), ("b", Reason::ReadOnly), ("a", Reason::Ok)]));
+        assert_eq!((reasons(&queue), queue.open.len()), (vec![Reason::ReadOnly, Reason::Hung], 2));
     }
 
     #[test]

@@ -18,6 +18,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, watch};
 
 use super::blocking::unblock_alone;
+use super::clock::boot_id;
 use crate::config::Settings;
 use crate::duration::SECOND;
 
@@ -145,7 +146,8 @@ impl Store {
         work: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let job = unblock_alone(format!("{action} {:?}", self.disk), work);
-        let hung = |_| io::Error::other(format!("{} does not answer", self.disk.display()));
+        let hung =
+            |_| io::Error::new(io::ErrorKind::TimedOut, format!("{} does not answer", self.disk.display()));
         tokio::time::timeout(limit, job).await.map_err(hung)?
     }
 }
@@ -161,10 +163,6 @@ fn lock_dir(dir: &Path) -> io::Result<File> {
 
 fn remove_if_same(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if read_if_there(path)?.is_some_and(|now| now == bytes) { remove_if_there(path) } else { Ok(()) }
-}
-
-fn boot_id() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -45,6 +45,8 @@ pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
+    #[serde(default)]
+    pub message: String,
 }
 
 #[derive(Deserialize)]

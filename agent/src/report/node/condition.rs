@@ -17,7 +17,8 @@ const OWN_KINDS: [&str; 7] = ["token", "mount", "file", "cert", "route", "consum
 pub async fn update(api: &Api, name: &str, board: &Board) -> Result<(), Error> {
     let node: Node = api.get(&NODES.all(), name).await?;
     let (old, now) = (node.condition(TYPE), format!("{:.0}", Timestamp::now()));
-    let mut condition = judge(&board.conditions(), old.is_some_and(|old| old.status == "True"));
+    let mut condition =
+        judge(&board.conditions(), old.filter(|old| old.status == "True").map(|old| &*old.message));
     if old.is_none_or(|old| condition["status"] != old.status) {
         condition["lastTransitionTime"] = json!(now);
     }
@@ -34,8 +35,8 @@ async fn patch(api: &Api, name: &str, condition: Value) -> Result<(), Error> {
     api.patch(&NODE_STATUS.all(), name, Write { manager: &manager(name), body: &body, secrets: &[] }).await
 }
 
-/// A field that is left out keeps its value.
-fn judge(conditions: &[Condition], was_true: bool) -> Value {
+/// `old_failures` is the Node's message, if it is marked now. A field that is left out keeps its value.
+fn judge(conditions: &[Condition], old_failures: Option<&str>) -> Value {
     let own = conditions.iter().filter(|condition| OWN_KINDS.contains(&condition.subject.kind()));
     // An alarm holds for all members of etcd, and replacing one does not end it.
     let failure = |condition: &Condition| {
@@ -47,8 +48,12 @@ fn judge(conditions: &[Condition], was_true: bool) -> Value {
     if let Some(worst) = reasons.iter().min() {
         return json!({"type": TYPE, "status": "True", "reason": worst, "message": shorten(&messages.join("; "))});
     }
-    // An agent that has just started does not know yet whether the fault is over.
-    if was_true && own.clone().any(|condition| condition.reason == Reason::Pending) {
+    // After a start, or while the failed check cannot run, the agent does not know whether the fault is over.
+    let may_still_fail = |condition: &Condition, old: &str| {
+        condition.reason == Reason::Pending
+            || condition.state == State::Unknown && old.contains(&format!("{}: ", condition.subject))
+    };
+    if old_failures.is_some_and(|old| own.clone().any(|condition| may_still_fail(condition, old))) {
         return json!({"type": TYPE, "status": "True"});
     }
     let others = own.filter(|condition| condition.state != State::Ok);
@@ -72,6 +77,8 @@ mod tests {
             ("mount", Reason::LowSpace, true, "False"),
             ("mount", Reason::Pending, true, "True"),
             ("mount", Reason::Pending, false, "False"),
+            ("mount", Reason::CheckFailed, true, "True"),
+            ("route", Reason::CheckFailed, true, "False"),
             ("backup", Reason::Pending, true, "False"),
             ("backup", Reason::Stale, false, "False"),
             ("cloud_routes", Reason::StaleRoute, false, "False"),
@@ -80,7 +87,11 @@ mod tests {
         ] {
             let board = Board::new(|_| ());
             board.reporter(Subject::new(kind, "a")).post(Verdict::new(reason, "", ""));
-            assert_eq!(judge(&board.conditions(), was_true)["status"], expected, "{kind} {reason}");
+            assert_eq!(
+                judge(&board.conditions(), was_true.then_some("mount:a: it hangs"))["status"],
+                expected,
+                "{kind} {reason}"
+            );
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::remote::Error;
 use crate::remote::kubernetes::meta::EVENTS;
 use crate::remote::kubernetes::{Api, Write, manager};
 
-/// While the API server is down, the oldest give way.
+/// While the API server is down, the oldest are dropped.
 const MAX_QUEUED: usize = 200;
 
 /// The rest wait for the next round, so that a flood does not hold up the condition.

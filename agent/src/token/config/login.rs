@@ -64,7 +64,7 @@ pub fn azure(keys: &Keys) -> Result<Azure, BadKey> {
     )?;
     let source = match (path(&keys.credentials), keys.tenant_id.clone()) {
         (Some(file), _) => {
-            let why = "cannot stand beside `credentials`, which names the identity and its secret";
+            let why = "cannot be used with `credentials`, which names the identity and its secret";
             keys.allow_only(&[&ENTRA_KEYS[..], &["credentials", "imds_url"]].concat(), why)?;
             Source::CloudConfig(file)
         }

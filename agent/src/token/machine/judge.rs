@@ -95,14 +95,14 @@ impl Machine {
         let end = match &token.credential_end {
             CredentialEnd::Never => return Verdict::ok(format!("expires in {left}")),
             CredentialEnd::Unknown(why) => {
-                return Verdict::ok(format!("expires in {left}; the credential's end is unknown: {why}"));
+                return Verdict::ok(format!("expires in {left}; the credential's expiry is unknown: {why}"));
             }
             CredentialEnd::At(end) => *end,
         };
         let remaining = time_until(end, token, wall);
         let message = match remaining {
             Duration::ZERO => format!("the credential expired at {end:.0}, and the token has {left} left"),
-            _ => format!("the credential ends in {}, at {end:.0}", human(remaining)),
+            _ => format!("the credential expires in {}, at {end:.0}", human(remaining)),
         };
         if remaining <= self.settings.warn_before {
             return Verdict::new(Reason::CredentialExpiring, message, REPLACE_HINT);
@@ -138,7 +138,8 @@ fn without_live_token(
     let Some(Failure { kind, message, hint, .. }) = failure else {
         let message = format!("{loss}; the issuer has not answered yet");
         let is_overdue = dead.is_some_and(|token| !token.has_just_died(now));
-        return is_overdue.then(|| Verdict::new(Reason::Expired, message, "Check the way to the issuer"));
+        return is_overdue
+            .then(|| Verdict::new(Reason::Expired, message, "Check the network path to the issuer"));
     };
     let verdict = |reason| Verdict::new(reason, format!("{message}; {loss}; {next_try}"), hint);
     Some(match (kind, dead) {

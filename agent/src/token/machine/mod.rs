@@ -98,7 +98,7 @@ struct Hook {
 struct Verification {
     last: Option<Uptime>,
     /// Tokens in a row that the issuer rejected at their first check.
-    early_deaths: u32,
+    rejections_in_a_row: u32,
     /// A replacement is checked at once. If it is accepted, the token before it was really revoked.
     is_checking_replacement: bool,
 }
@@ -223,7 +223,7 @@ impl Machine {
         }
         self.in_progress = take(&mut self.queued);
         if !self.in_progress.is_empty() {
-            self.schedule.hasten();
+            self.schedule.retry_soon();
         }
         let force = self.in_progress.iter().any(|request| request.force);
         (force || self.schedule.due <= now).then_some(Call::Fetch { force })
@@ -239,7 +239,8 @@ impl Machine {
 
     fn fetched(&mut self, answer: Result<Issued, Failure>, now: Uptime, wall: Timestamp) {
         let held = self.token().cloned();
-        let unusable = |why| Failure::new(FailureKind::Other, why, "Check the issuer, and the way to it");
+        let unusable =
+            |why| Failure::new(FailureKind::Other, why, "Check the issuer, and the network path to it");
         let token =
             answer.and_then(|issued| Token::accept(issued, held.as_deref(), now, wall).map_err(unusable));
         if let Err(failure) = &token {
@@ -258,7 +259,7 @@ impl Machine {
         let is_new = self.token().is_none_or(|held| !held.is_same(&token));
         if is_new {
             (self.hook.has_newest_token, self.hook.due) = (false, now);
-            self.verification.is_checking_replacement = self.verification.early_deaths > 0;
+            self.verification.is_checking_replacement = self.verification.rejections_in_a_row > 0;
         }
         self.verification.last = Some(now);
         self.schedule.succeeded(token.first_seen..token.deadline, now);
@@ -273,9 +274,9 @@ impl Machine {
 
     /// An issuer that rejects every token is checked, and so asked, ever more seldom.
     fn verify_at(&self, now: Uptime) -> Option<Uptime> {
-        let Verification { last, early_deaths, is_checking_replacement } = self.verification;
+        let Verification { last, rejections_in_a_row, is_checking_replacement } = self.verification;
         let every = self.settings.verify_every.filter(|_| self.has_live_token(now))?;
-        let gap = backoff(every, early_deaths.saturating_sub(1), every.max(HOUR));
+        let gap = backoff(every, rejections_in_a_row.saturating_sub(1), every.max(HOUR));
         Some(last.filter(|_| !is_checking_replacement).map_or(now, |last| last + gap))
     }
 
@@ -284,11 +285,11 @@ impl Machine {
         // To replace a replacement at once would be a loop of logins.
         let was_replacement = take(&mut self.verification.is_checking_replacement);
         match (is_alive, &mut self.record) {
-            (Some(true), _) => self.verification.early_deaths = 0,
+            (Some(true), _) => self.verification.rejections_in_a_row = 0,
             (Some(false), Some(record)) if !was_replacement => {
-                self.verification.early_deaths += 1;
+                self.verification.rejections_in_a_row += 1;
                 record.end_at(now);
-                self.schedule.hasten();
+                self.schedule.retry_soon();
             }
             (Some(false) | None, _) => {}
         }

@@ -57,7 +57,7 @@ impl Schedule {
     }
 
     /// Makes the next attempt due as soon as the issuer allows one.
-    pub fn hasten(&mut self) {
+    pub fn retry_soon(&mut self) {
         self.due = self.due.min(self.earliest);
     }
 

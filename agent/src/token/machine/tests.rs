@@ -202,9 +202,9 @@ fn a_credentials_end_is_told_in_time_and_then_named_as_the_cause() {
     let mut bench = Bench::with_token(SETTINGS);
     let in_days = |days| CredentialEnd::At(wall(Uptime(DAY * days)));
     for (credential_end, reason, words) in [
-        (CredentialEnd::Unknown("no".into()), Reason::Ok, "the credential's end is unknown: no"),
-        (in_days(8), Reason::Ok, "the credential ends in 8d"),
-        (in_days(7), Reason::CredentialExpiring, "the credential ends in 7d"),
+        (CredentialEnd::Unknown("no".into()), Reason::Ok, "the credential's expiry is unknown: no"),
+        (in_days(8), Reason::Ok, "the credential expires in 8d"),
+        (in_days(7), Reason::CredentialExpiring, "the credential expires in 7d"),
     ] {
         bench.answer(Ok(Issued { credential_end, ..issued("a", Uptime(HOUR)) }));
         let verdict = bench.verdict().unwrap();

@@ -2,8 +2,8 @@
 
 use super::look::{Attachment, Seen, hash};
 use crate::health::{Reason, Verdict};
+use crate::text::name_some;
 use crate::text::shell_word;
-use crate::watch::kubernetes::name_some;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Problem {

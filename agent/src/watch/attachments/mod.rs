@@ -9,9 +9,10 @@ use judge::Fault;
 use look::Seen;
 use tokio::time::{Instant, sleep_until};
 
-use super::kubernetes::{self, name_some};
+use super::kubernetes;
 use super::{Context, Watcher};
 use crate::health::{Grace, Reporter, Verdict};
+use crate::text::name_some;
 
 pub(super) struct AttachmentsWatcher {
     config: Attachments,

@@ -27,12 +27,15 @@ pub struct Found {
 }
 
 impl Found {
-    /// Leaves out a certificate that a later one of the same name replaces, as during a CA's rotation. It blocks.
+    /// Of several with one name, the latest CA counts, as during a rotation. Of leaves, programs present the first.
+    /// It blocks.
     pub fn in_pem(pem: &Pem) -> Result<Vec<Self>, Error> {
         let (mut certificates, mut names) = (pem.certificates()?, BTreeSet::new());
         let now = Timestamp::now();
-        certificates
-            .sort_by_key(|certificate| std::cmp::Reverse((certificate.starts <= now, certificate.ends)));
+        certificates.sort_by_key(|certificate| {
+            let is_authority = certificate.is_ca || certificate.subject == certificate.issuer;
+            is_authority.then_some(std::cmp::Reverse((certificate.starts <= now, certificate.ends)))
+        });
         certificates.retain(|certificate| names.insert(certificate.subject.clone()));
         let found = |certificate| Self { certificate, file: pem.path().into(), place: format!("in {pem}") };
         Ok(certificates.into_iter().map(found).collect())

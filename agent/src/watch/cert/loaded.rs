@@ -13,11 +13,11 @@ use crate::duration::{DAY, SECOND};
 use crate::health::{Reason, Verdict};
 use crate::host::process::{Process, Program};
 use crate::remote::tls::Certificate;
+use crate::text::name_some;
 
 pub const FLAGS: &[&str] = &["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"];
 
 const MAX_VERSIONS: usize = 8;
-const MAX_NAMED: usize = 4;
 
 /// The client certificates that each kubeconfig has had, oldest first.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -112,10 +112,9 @@ pub fn judge(holders: &[Holder], now: Timestamp) -> impl Iterator<Item = Verdict
     let has_expired = |holder: &&Holder| holder.certificate.as_ref().is_some_and(|old| old.ends < now);
     let (expired, valid): (Vec<_>, Vec<_>) = holders.iter().partition(has_expired);
     let verdict = move |(reason, holders): (Reason, Vec<&Holder>)| {
-        let mut parts: Vec<_> = holders.iter().take(MAX_NAMED).map(|holder| holder.describe(now)).collect();
-        parts.extend((holders.len() > MAX_NAMED).then(|| format!("and {} more", holders.len() - MAX_NAMED)));
+        let message = name_some(&holders, |holder| holder.describe(now));
         let hint = "Restart each of these programs: a certificate inside a kubeconfig is read only at start";
-        (!parts.is_empty()).then(|| Verdict::new(reason, parts.join("; "), hint))
+        (!holders.is_empty()).then(|| Verdict::new(reason, message, hint))
     };
     [(Reason::CertExpired, expired), (Reason::CertNotLoaded, valid)].into_iter().filter_map(verdict)
 }

@@ -82,9 +82,12 @@ impl Inventory {
         let has = |mark: &str| text.as_ref().is_ok_and(|text| text.contains(mark));
         let is_kubeconfig = has("clusters:") || has("\"clusters\"") || has("current-context");
         let is_blank = text.as_ref().is_ok_and(|text| text.trim().is_empty());
-        // What cannot be read may be a certificate. What is not text, or is too large, is not one.
+        // What cannot be read may be a certificate, if its name fits. What is not text, or is too large, is not one.
         let is_unreadable = text.as_ref().is_err_and(|error| error.cause.raw_os_error().is_some());
-        if !(is_expected || is_kubeconfig || is_blank || is_unreadable || has("-----BEGIN CERTIFICATE")) {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let is_suspect =
+            (is_blank || is_unreadable) && [".conf", ".pem", "config"].iter().any(|end| name.ends_with(end));
+        if !(is_expected || is_kubeconfig || is_suspect || has("-----BEGIN CERTIFICATE")) {
             self.watched.insert(file.into());
             return Ok(());
         }

@@ -26,14 +26,13 @@ use crate::health::{Reason, Reporter, Verdict};
 use crate::host::changes::Subscription;
 use crate::host::{process, settle};
 use crate::remote::Error;
+use crate::text::name_some;
 
 /// A busy directory costs one check in this time.
 const MIN_GAP: Duration = Duration::from_millis(500);
 
-/// The time between checks while something is wrong that no event may tell the end of.
+/// The time between checks while something is wrong whose recovery may cause no file event.
 const RETRY_INTERVAL: Duration = SECOND.saturating_mul(30);
-
-const MAX_PROBLEMS_NAMED: usize = 3;
 
 pub(super) struct CertWatcher {
     config: Cert,
@@ -100,11 +99,11 @@ impl CertWatcher {
 }
 
 fn judge_problems(problems: &[Error]) -> Option<Verdict> {
-    let mut parts: Vec<_> = problems.iter().take(MAX_PROBLEMS_NAMED).map(Error::to_string).collect();
-    parts
-        .extend((problems.len() > parts.len()).then(|| format!("and {} more", problems.len() - parts.len())));
-    let verdict =
-        Verdict::new(Reason::SourceMissing, parts.join("; "), "Restore the file, or correct `paths`");
+    let verdict = Verdict::new(
+        Reason::SourceMissing,
+        name_some(problems, Error::to_string),
+        "Restore the file, or correct `paths`",
+    );
     let are_absent = problems.iter().all(|problem| matches!(problem, Error::Absent(_)));
     (!problems.is_empty()).then(|| if are_absent { verdict.may_yet_arrive() } else { verdict })
 }

@@ -67,7 +67,8 @@ impl CloudRoutesWatcher {
         reporter.gauge(Gauge::StaleRoutes, is_counted.then_some(stale as f64));
         verdicts
             .extend(pending.map(|first| Verdict::pending(format!("within the grace: {}", first.message))));
-        Verdict::worst(verdicts.into_iter().chain(verdict::of_rest(survey))).expect("the rest is never empty")
+        Verdict::worst(verdicts.into_iter().chain(verdict::other_verdicts(survey)))
+            .expect("the rest is never empty")
     }
 }
 

@@ -3,7 +3,7 @@
 use super::judge::{Judged, Standing, Survey};
 use super::listing::Route;
 use crate::health::{Reason, Verdict};
-use crate::watch::kubernetes::name_some;
+use crate::text::name_some;
 use crate::watch::pod_network::Missing;
 
 /// What must outlast the grace.
@@ -45,7 +45,7 @@ pub fn of_faults(section: &str, survey: &Survey, counts: impl Fn(&Fault) -> bool
 }
 
 /// What needs no grace. The last verdict is the one for a healthy section.
-pub fn of_rest(survey: &Survey) -> Vec<Verdict> {
+pub fn other_verdicts(survey: &Survey) -> Vec<Verdict> {
     let mut verdicts = Vec::from_iter(survey.nodes_failure.clone());
     let [unknown, conflicting] =
         [Standing::Unknown, Standing::Conflicting].map(|standing| Vec::from_iter(survey.having(standing)));

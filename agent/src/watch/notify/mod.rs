@@ -97,7 +97,7 @@ impl Receiver for Pager {
     }
 
     /// Alertmanager forgets its alerts when it restarts, and resolves those that are not sent again.
-    async fn remind(&self, open: Vec<Condition>) {
+    async fn remind(&self, open: Vec<Condition>, is_idle: bool) {
         let mut outcome = self.config.webhook.url().await.map(drop);
         for some in open.chunks(ALERTS_PER_REQUEST).filter(|_| self.config.format == Format::Alertmanager) {
             let alerts =
@@ -107,6 +107,8 @@ impl Receiver for Pager {
                 return self.report(outcome, some.len());
             }
         }
-        self.report(outcome, 0);
+        if is_idle {
+            self.report(outcome, 0);
+        }
     }
 }

@@ -100,7 +100,7 @@ impl Kind for Object {
             .map_err(|error| bad_key("name", format_args!("is not a glob: {}", error.msg)))?;
         let namespaces = match (namespace, namespace_selector) {
             (Some(_), Some(_)) => {
-                return Err(bad_key("namespace_selector", "cannot stand beside `namespace`"));
+                return Err(bad_key("namespace_selector", "cannot be used with `namespace`"));
             }
             (Some(one), None) if is_made_of(&one, "-") && is_lower_case(&one) => Namespaces::One(one),
             (Some(_), None) => {
@@ -233,7 +233,7 @@ mod tests {
             ("name = 'kube-system/ca'", "takes a-z"),
             ("name = 'ca['", "is not a glob"),
             ("name = 'ca'\nnamespace = '*'", "leave it out"),
-            ("name = 'ca'\nnamespace = 'a'\nnamespace_selector = 'b'", "cannot stand beside"),
+            ("name = 'ca'\nnamespace = 'a'\nnamespace_selector = 'b'", "cannot be used with"),
             ("name = 'ca'\nlabels = { a = 'prod-*' }", "may hold only"),
             ("name = 'ca'\nkeys = ['a, b']", "may hold only"),
             ("name = 'ca'\nkeys = ['a']\nrepair = true", "nothing to write"),

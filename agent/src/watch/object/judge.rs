@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::config::{Namespaces, Object};
+use super::config::{Namespaces, Object, ObjectKind};
 use super::found::{Found, Id};
 use super::look::Seen;
 use super::owners::Owners;
@@ -10,7 +10,7 @@ use super::source::Sources;
 use crate::duration::human;
 use crate::health::{Reason, Verdict};
 use crate::remote::kubernetes::{MANAGER_PREFIX, manager};
-use crate::watch::kubernetes::name_some;
+use crate::text::name_some;
 
 /// An object that is missing or wrong.
 pub struct Fault<'a> {
@@ -59,6 +59,13 @@ impl Fault<'_> {
         let refuse = |why, hint| Decision::Refuse(Refusal { why, hint });
         if let Some(error) = &sources.error {
             return refuse(error.clone(), SOURCE_HINT);
+        }
+        if config.kind == ObjectKind::Secret
+            && config.namespaces == Namespaces::Any
+            && !config.from_files.is_empty()
+        {
+            let why = "anyone who makes a Secret of this name, in any namespace, would get the files";
+            return refuse(why.into(), "Set `namespace` or `namespace_selector`");
         }
         let (mut writers, own) =
             (fixable.filter_map(|flaw| flaw.writer.as_deref()), manager(&config.cluster.node));
@@ -128,7 +135,7 @@ pub fn of_faults(config: &Object, faults: &[(Fault, Option<Refusal>)]) -> Vec<Ve
 }
 
 /// What there is to say beside the faults. The last verdict is the one for a healthy section.
-pub fn of_rest(config: &Object, sources: &Sources, seen: &Seen, owners: &Owners) -> Vec<Verdict> {
+pub fn other_verdicts(config: &Object, sources: &Sources, seen: &Seen, owners: &Owners) -> Vec<Verdict> {
     let (kind, mut verdicts) = (config.kind, Vec::new());
     if let Some(error) = &sources.error {
         verdicts.push(Verdict::new(

@@ -23,12 +23,13 @@ use repair::Backoff;
 use source::Sources;
 use tokio::time::{Instant, sleep_until};
 
-use super::kubernetes::{self, name_some};
+use super::kubernetes;
 use super::{Context, Watcher};
 use crate::act::pause;
 use crate::health::{Grace, Reporter, Verdict};
 use crate::remote::Error;
 use crate::remote::kubernetes::Api;
+use crate::text::name_some;
 use crate::text::printable;
 
 /// Lets a controller fill a new namespace, or delete an object and create it again.
@@ -126,11 +127,11 @@ impl ObjectWatcher {
         let (lasting, young): (Vec<_>, Vec<_>) = self.faults().partition(|fault| self.is_lasting(fault, now));
         if lasting.is_empty() && self.grace.is_undecided(now) {
             let faults = name_some(&young, |fault| fault.describe(&self.config));
-            return Some(Verdict::pending(format!("a second look will tell whether this lasts: {faults}")));
+            return Some(Verdict::pending(format!("within the grace: {faults}")));
         }
         // Nothing is known to be right or wrong yet, so the condition stays.
-        let is_alone = self.seen.found.len() + self.seen.missing.len() == young.len();
-        if !young.is_empty() && is_alone {
+        let are_all_young = self.seen.found.len() + self.seen.missing.len() == young.len();
+        if !young.is_empty() && are_all_young {
             return None;
         }
         let with_refusal = |fault| match self.decide(&fault, now) {
@@ -141,7 +142,7 @@ impl ObjectWatcher {
             }
         };
         let faults = judge::of_faults(&self.config, &Vec::from_iter(lasting.into_iter().map(with_refusal)));
-        Verdict::worst(faults.into_iter().chain(judge::of_rest(
+        Verdict::worst(faults.into_iter().chain(judge::other_verdicts(
             &self.config,
             &self.sources,
             &self.seen,
@@ -217,6 +218,9 @@ impl Watcher for ObjectWatcher {
         }
         let (mut api, subject) = (self.config.cluster.api().await, reporter.subject().to_string());
         for id in due {
+            if !matches!(pause::current(&self.context.store).await, Ok(None)) {
+                break;
+            }
             let result = match &api {
                 Ok(api) => self.repair(api, &id, &subject).await,
                 Err(error) => Err(error.clone()),

@@ -43,12 +43,13 @@ impl Owners {
             if self.places.contains_key(&owner.uid) {
                 continue;
             }
-            lookups += 1;
+            let kind = (owner.api_version.clone(), owner.kind.clone());
+            // A kind that cannot be listed costs no further request.
+            lookups += usize::from(kinds.get(&kind).is_none_or(Result::is_ok));
             if lookups > MAX_LOOKUPS {
-                self.unchecked.get_or_insert("the next check goes on with them".into());
+                self.unchecked.get_or_insert("the rest are looked up at the next check".into());
                 continue;
             }
-            let kind = (owner.api_version.clone(), owner.kind.clone());
             let plural = match kinds.remove(&kind) {
                 Some(plural) => plural,
                 None => api.namespaced_plural(&owner.api_version, &owner.kind).await,

@@ -10,7 +10,7 @@ use ring::digest::{self, SHA256};
 use super::config::{Object, ObjectKind};
 use crate::host::settle;
 use crate::input;
-use crate::watch::file::content::Content;
+use crate::watch::file::content::{Content, looks_like_credentials};
 
 /// Only PEM shows whether it is whole. Any file must also have stayed the same for this long.
 pub const QUIET_TIME: Duration = Duration::from_secs(3);
@@ -38,8 +38,8 @@ impl Source {
         let bytes = input::read(path, input::FILE_LIMIT)?;
         let content = Content::parse(bytes).map_err(|why| anyhow!("{} {why}", path.display()))?;
         ensure!(
-            !content.holds_key || kind == ObjectKind::Secret,
-            "{} holds a private key, which does not belong in a ConfigMap",
+            kind == ObjectKind::Secret || !looks_like_credentials(&content.bytes),
+            "{} holds a private key or a password, which does not belong in a ConfigMap",
             path.display()
         );
         Ok(Self { bytes: content.bytes })

@@ -61,7 +61,7 @@ impl Gateways {
 
     pub async fn probe(&mut self, watched: BTreeMap<Hop, Ask>) -> io::Result<()> {
         self.watched = watched;
-        let patience = if self.only_look { VERIFYING_TAKES } else { RESOLVING_TAKES };
+        let max_wait = if self.only_look { VERIFYING_TAKES } else { RESOLVING_TAKES };
         let mut entries = read(self.watched.clone()).await?;
         // Only the time between asking and reading counts, so that a stall never cuts the kernel short.
         let (asked, mut waited, mut gap) = (Instant::now(), Duration::ZERO, Duration::from_millis(20));
@@ -73,7 +73,7 @@ impl Gateways {
                 State::Verifying => self.only_look && self.watched.get(&entry.hop) == Some(&Ask::Always),
                 _ => false,
             };
-            if !entries.values().any(is_open) || waited > patience {
+            if !entries.values().any(is_open) || waited > max_wait {
                 break;
             }
             sleep(gap).await;

@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use crate::health::{Grace, Reason, Verdict};
 use crate::host::netlink::route::{self, RouteType};
 use crate::host::unblock;
-use crate::watch::kubernetes::{self, Cluster, name_some};
+use crate::text::name_some;
+use crate::watch::kubernetes::{self, Cluster};
 use crate::watch::pod_network::{Missing, Node, PodNetwork, Route, Unrelated, is_inside};
 
 /// Several for each of 5,000 nodes.

@@ -140,7 +140,7 @@ pub fn is_id(text: &str) -> bool {
     text.len() <= 256 && text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_plain)
 }
 
-/// Reads the credentials, and adds to `files` each path that has a say in them. It blocks.
+/// Reads the credentials, and adds to `files` each path that they depend on. It blocks.
 pub fn load(config: &Config, files: &mut Vec<PathBuf>) -> Result<Credentials, Error> {
     files.extend(config.tls.files());
     match &config.source {

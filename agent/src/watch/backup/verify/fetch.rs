@@ -16,7 +16,7 @@ use crate::watch::backup::snapshot::{self, Contents};
 use crate::watch::backup::with_token;
 
 /// One at a time, so that memory and traffic do not grow with the number of sections.
-static TURN: Semaphore = Semaphore::const_new(1);
+static VERIFY_LOCK: Semaphore = Semaphore::const_new(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,7 +53,7 @@ impl Source {
     }
 
     pub async fn verify(&self, object: &Object, reader: Reader) -> Finding {
-        let _turn = TURN.acquire().await;
+        let _lock = VERIFY_LOCK.acquire().await;
         let finding = match self.call(async |store| store.open(&object.name).await).await {
             Ok(body) => read(body, object, reader).await,
             Err(CallError::Remote(error)) if error.status() == Some(404) && object.size == 0 => missing(),

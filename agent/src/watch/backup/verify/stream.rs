@@ -3,9 +3,9 @@
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use bytes::{Buf, Bytes};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::duration::{HOUR, MINUTE, SECOND, human};
+use crate::host::lock;
 use crate::host::writers::has_writer;
 use crate::remote::etcd::encryption::Keys;
 use crate::remote::http::Download;
@@ -47,7 +48,17 @@ type Work = Box<dyn FnOnce(Option<&Keys>, Progress) -> Outcome + Send>;
 impl Reader {
     /// With `settle`, a damaged file that is very new gets a moment in which to grow.
     pub async fn file(self, path: &Path, settle: bool) -> Outcome {
-        let path = path.to_owned();
+        /// The files that threads are reading. One that has just been stopped may still be among them.
+        static OPEN: Mutex<Vec<Weak<PathBuf>>> = Mutex::new(Vec::new());
+        let path = Arc::new(path.to_owned());
+        {
+            let mut open = lock(&OPEN);
+            open.retain(|other| other.strong_count() > 0);
+            if open.iter().filter_map(Weak::upgrade).filter(|other| *other == path).count() >= 2 {
+                return Err(Error::Interrupted("earlier reads of it have not returned".into()));
+            }
+            open.push(Arc::downgrade(&path));
+        }
         self.run(Box::new(move |keys, progress| read_file(&path, settle, keys, progress))).await
     }
 
