@@ -202,7 +202,7 @@ reasons! {
         "A page or a heartbeat could not be delivered. Pages are kept, and sent in order once the receiver takes them.",
         "Check the receiver, and the URL. The agent keeps trying.";
     RefreshFailing: Warn, "token", "cannot be refreshed",
-        "The published token still works, but the agent cannot get the next one.",
+        "The published token has not expired, but the agent cannot get the next one, or the issuer rejects its own new tokens.",
         "Fix the cause within the time that the message gives. The agent keeps trying.";
     HookFailed: Warn, "token, agent", "has a hook that failed",
         "`on_change` or `on_condition` failed, or ran out of time.",

@@ -43,6 +43,10 @@ impl Machine {
                     hint,
                 )
             }),
+            self.verification.rejects_new_tokens.then(|| {
+                let hint = "Check that all Keystone servers have the same token keys and the right time, and try `hostkeel refresh`";
+                Verdict::new(Reason::RefreshFailing, "the issuer rejects the tokens that it has just given", hint)
+            }),
             self.unusable_credentials(),
             self.hook.error.as_ref().map(|error| {
                 let hint = "Fix the hook. It is tried again, and `hostkeel refresh` runs it now";

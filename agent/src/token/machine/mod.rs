@@ -101,6 +101,8 @@ struct Verification {
     rejections_in_a_row: u32,
     /// A replacement is checked at once. If it is accepted, the token before it was really revoked.
     is_checking_replacement: bool,
+    /// The issuer has rejected a token that it had only just given, and has accepted none since.
+    rejects_new_tokens: bool,
 }
 
 pub struct Machine {
@@ -274,7 +276,7 @@ impl Machine {
 
     /// An issuer that rejects every token is checked, and so asked, ever more seldom.
     fn verify_at(&self, now: Uptime) -> Option<Uptime> {
-        let Verification { last, rejections_in_a_row, is_checking_replacement } = self.verification;
+        let Verification { last, rejections_in_a_row, is_checking_replacement, .. } = self.verification;
         let every = self.settings.verify_every.filter(|_| self.has_live_token(now))?;
         let gap = backoff(every, rejections_in_a_row.saturating_sub(1), every.max(HOUR));
         Some(last.filter(|_| !is_checking_replacement).map_or(now, |last| last + gap))
@@ -285,13 +287,16 @@ impl Machine {
         // To replace a replacement at once would be a loop of logins.
         let was_replacement = take(&mut self.verification.is_checking_replacement);
         match (is_alive, &mut self.record) {
-            (Some(true), _) => self.verification.rejections_in_a_row = 0,
+            (Some(true), _) => {
+                self.verification = Verification { last: Some(now), ..Verification::default() }
+            }
             (Some(false), Some(record)) if !was_replacement => {
                 self.verification.rejections_in_a_row += 1;
                 record.end_at(now);
                 self.schedule.retry_soon();
             }
-            (Some(false) | None, _) => {}
+            (Some(false), _) => self.verification.rejects_new_tokens = true,
+            (None, _) => {}
         }
     }
 

@@ -142,7 +142,11 @@ fn a_replacement_that_is_rejected_at_once_starts_no_loop_of_logins() {
         assert_eq!([bench.after(gap * MINUTE - SECOND), bench.after(SECOND)], ["", "verify"]);
         assert_eq!([bench.send(Event::Verified(Some(false))), bench.give(token)], ["fetch", "verify"]);
         assert_eq!(bench.send(Event::Verified(Some(false))), "");
+        assert_eq!(bench.reasons(), [Reason::RefreshFailing]);
     }
+    assert_eq!([bench.refresh(false), bench.give("f")], ["fetch", "true verify"]);
+    bench.send(Event::Verified(Some(true)));
+    assert_eq!(bench.reasons(), [Reason::Ok]);
 }
 
 #[test]

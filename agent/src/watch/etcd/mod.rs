@@ -6,6 +6,7 @@ pub mod config;
 mod disk;
 mod expected;
 mod findings;
+mod heartbeats;
 mod judge;
 mod look;
 mod quota;
@@ -21,11 +22,12 @@ use disk::Disk;
 use expected::{Expected, FirstSeen};
 pub use expected::{Owner, accept, owner};
 use findings::Findings;
+use heartbeats::Heartbeats;
 use jiff::Timestamp;
 use look::{Data, Look};
 use quota::Size;
 use revision::Revisions;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use voters::Voters;
 
 use super::cert::expiry::{self, WARN_BEFORE};
@@ -36,8 +38,8 @@ use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter};
 use crate::host::changes::Subscription;
 use crate::host::clock::Uptime;
-use crate::remote::etcd::Client;
 use crate::remote::etcd::encryption::Keys;
+use crate::remote::etcd::{Client, Metrics};
 use crate::remote::{self, tls};
 use crate::token::CallError;
 
@@ -58,6 +60,7 @@ pub(super) struct EtcdWatcher {
     revisions: Revisions,
     census: Census,
     disk: Disk,
+    heartbeats: Heartbeats,
     server_file: ServerFile,
     /// The faults that were posted last. Absent before the first look.
     raised: Option<Vec<Reason>>,
@@ -80,6 +83,7 @@ impl EtcdWatcher {
             first_seen: FirstSeen::default(),
             revisions: Revisions::default(),
             census: Census::default(),
+            heartbeats: Heartbeats::default(),
             server_file: ServerFile::default(),
             raised: None,
         }
@@ -135,11 +139,12 @@ impl EtcdWatcher {
                 return found.faults.push(judge::not_seen("the members, the size and the disk", error));
             }
         };
-        let voters =
-            Voters::count(members, status.header.member_id, &metrics.active_peers, &self.config.peers);
+        self.disk.observe(metrics, Instant::now());
+        self.watch_heartbeats(client, metrics).await;
+        let (local, silent) = (status.header.member_id, self.heartbeats.silent());
+        let voters = Voters::count(members, local, &metrics.active_peers, &silent, &self.config.peers);
         let size = Size { total: status.size, in_use: status.size_in_use, quota: metrics.quota };
         let leader = members.iter().find(|member| member.id == status.leader).map(|leader| leader.label());
-        self.disk.observe(metrics, Instant::now());
         if self.raised.is_none() {
             self.watch_disk(client).await;
         }
@@ -160,6 +165,22 @@ impl EtcdWatcher {
                 (Gauge::EtcdSyncTime, mean(syncs.seconds)),
                 (Gauge::EtcdSlowSyncs, mean(syncs.slow() as f64)),
             ]);
+        }
+    }
+
+    /// Takes up to two more readings: one at the first look, and one to confirm that a member is silent.
+    async fn watch_heartbeats(&mut self, client: &Client, metrics: &Metrics) {
+        let observe = |heartbeats: &mut Heartbeats, metrics: &Metrics| {
+            let now = Timestamp::now().as_duration().as_secs_f64();
+            let age = metrics.started.and_then(|started| Duration::try_from_secs_f64(now - started).ok());
+            heartbeats.observe(metrics, age.unwrap_or(Duration::MAX), Instant::now());
+        };
+        observe(&mut self.heartbeats, metrics);
+        for _ in 0..2 {
+            let Some(due) = self.heartbeats.next_reading() else { return };
+            sleep_until(due).await;
+            let Ok(metrics) = client.metrics().await else { return };
+            observe(&mut self.heartbeats, &metrics);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::heartbeats::Silent;
 use crate::health::{Reason, Verdict};
 use crate::remote::etcd::Member;
 use crate::remote::etcd::Peer;
@@ -15,10 +16,23 @@ pub struct Voters {
 }
 
 impl Voters {
-    pub fn count(members: &[Member], local: u64, connected: &BTreeSet<u64>, peers: &[Peer]) -> Self {
+    pub fn count(
+        members: &[Member],
+        local: u64,
+        connected: &BTreeSet<u64>,
+        silent: &Silent,
+        peers: &[Peer],
+    ) -> Self {
         let voters: Vec<_> = members.iter().filter(|member| !member.is_learner).collect();
         let is_down = |member: &&&Member| member.id != local && !connected.contains(&member.id);
-        let down: Vec<_> = voters.iter().filter(is_down).map(|member| member.label()).collect();
+        let mut down: Vec<_> = voters.iter().filter(is_down).map(|member| member.label()).collect();
+        let suspects = voters.iter().filter(|member| silent.suspects.contains(&member.id));
+        let suspects: Vec<_> = suspects.map(|member| member.label()).collect();
+        // The silent one may be a learner.
+        match silent.count.saturating_sub(silent.suspects.len() - suspects.len()) {
+            count if count == suspects.len() => down.extend(suspects),
+            count => down.extend(vec![format!("one of {}", suspects.join(", ")); count]),
+        }
         // A member may be listed once for each address family.
         let of_family = |is_ipv4| {
             let peers = peers.iter().filter(|peer| peer.address.is_ipv4() == is_ipv4);
@@ -78,7 +92,9 @@ mod tests {
         for (ids, connected, peers, expected) in cases {
             let members: Vec<_> = ids.iter().copied().map(member).collect();
             let peers: Vec<_> = peers.iter().map(|peer| peer.to_string().try_into().unwrap()).collect();
-            let fault = Voters::count(&members, 1, &connected.iter().copied().collect(), &peers).fault();
+            let fault =
+                Voters::count(&members, 1, &connected.iter().copied().collect(), &Silent::default(), &peers)
+                    .fault();
             assert_eq!(fault.is_some(), expected.is_some(), "{fault:?}");
             assert!(fault.zip(expected).is_none_or(|(fault, words)| fault.message.ends_with(words)));
         }
