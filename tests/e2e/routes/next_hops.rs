@@ -64,6 +64,27 @@ fn check_finds_the_dead_hop_of_every_kind_of_route() {
 }
 
 #[test]
+fn a_dead_hop_is_found_though_the_kernel_deletes_its_failed_entry() {
+    sandbox::isolated(|| {
+        link(0);
+        // The second hop keeps the check waiting for several seconds after the first has failed.
+        shell(
+            "ip route add 100.96.1.0/24 via 10.0.0.11; ip route add 100.96.2.0/24 via 10.0.0.12
+             ip neigh add 10.0.0.12 dev eth0 lladdr 02:00:00:00:00:12 nud stale",
+        );
+        let agent = Agent::new(CONFIG);
+        std::thread::scope(|scope| {
+            let check = scope.spawn(|| agent.check(PODS));
+            hostkeel_tests::wait::until("the first hop fails", || {
+                shell("ip neigh show 10.0.0.11").contains("FAILED")
+            });
+            shell("ip neigh del 10.0.0.11 dev eth0");
+            assert!(check.join().unwrap().message.contains("via 10.0.0.11"));
+        });
+    });
+}
+
+#[test]
 fn an_overlay_is_healthy_and_its_neighbour_entries_are_left_as_they_are() {
     sandbox::isolated(|| {
         link(0);

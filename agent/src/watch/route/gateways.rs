@@ -78,7 +78,9 @@ impl Gateways {
             }
             sleep(gap).await;
             (waited, gap) = (asked.elapsed(), SECOND.min(gap * 2));
-            entries = read(self.watched.keys().map(|&hop| (hop, Ask::Never)).collect()).await?;
+            // A host with over 128 neighbours soon deletes a failed entry, so one that is gone keeps its last state.
+            entries.retain(|_, entry| is_silent(entry));
+            entries.extend(read(self.watched.keys().map(|&hop| (hop, Ask::Never)).collect()).await?);
         }
         self.dead = entries.into_values().filter(is_silent).map(|entry| entry.hop).collect();
         Ok(())
