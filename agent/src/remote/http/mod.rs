@@ -3,6 +3,7 @@
 mod limits;
 mod reply;
 
+use std::cell::Cell;
 use std::error::Error as StdError;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use self::limits::UNBUDGETED_BYTES;
 pub use self::reply::{Reply, retry_after};
 use super::{Error, tls};
 use crate::config::Tls;
-use crate::duration::{MINUTE, human};
+use crate::duration::{MINUTE, SECOND, human};
 
 pub const USER_AGENT: &str = concat!("hostkeel/", env!("CARGO_PKG_VERSION"));
 
@@ -111,6 +112,25 @@ impl Client {
             download.read_body(limit).await?;
         }
         Ok(download.head)
+    }
+
+    /// The same, but after a 429 it waits and asks again, for as long as `wait_left` lasts.
+    pub async fn fetch_throttled(
+        &self,
+        request: RequestBuilder,
+        limit: Limit,
+        wait_left: &Cell<Duration>,
+    ) -> Result<Reply, Error> {
+        loop {
+            let copy = request.try_clone().ok_or_else(|| Error::Failed("cannot build the request".into()))?;
+            let reply = self.fetch(copy, limit).await?;
+            let pause = retry_after(&reply.headers).unwrap_or(5 * SECOND).max(SECOND);
+            match wait_left.get().checked_sub(pause).filter(|_| reply.status == 429) {
+                Some(left) => wait_left.set(left),
+                None => return Ok(reply),
+            }
+            tokio::time::sleep(pause).await;
+        }
     }
 
     /// Reads only the head of a successful reply, for a body that is too large to hold.

@@ -22,7 +22,7 @@ pub use self::request::{Query, Resource};
 use super::http::{self, Limit, Reply};
 use super::kubeconfig::Kubeconfig;
 use super::{Error, quote};
-use crate::duration::{MINUTE, SECOND, human};
+use crate::duration::{MINUTE, human};
 
 pub const MANAGER_PREFIX: &str = "hostkeel-";
 
@@ -40,7 +40,7 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(2 * MINUTE.as_secs());
 /// Kubernetes is made for at most 150,000 pods, and has fewer of all else.
 const MAX_OBJECTS: usize = 200_000;
 
-const MAX_THROTTLED_TRIES: u32 = 3;
+/// For one call, in all.
 const MAX_THROTTLE_WAIT: Duration = Duration::from_secs(5);
 
 /// Make one for each round of calls, so that a renewed kubeconfig is picked up.
@@ -194,20 +194,8 @@ impl Api {
         if let Some(token) = &self.token {
             request = request.header(AUTHORIZATION, http::secret_header("Bearer ", token)?);
         }
-        let mut tries = 0;
-        loop {
-            let copy = request.try_clone().ok_or_else(|| Error::Failed("cannot build the request".into()))?;
-            let reply = self.client.fetch(copy, REPLY_LIMIT).await?;
-            if reply.is_success() {
-                return Ok(reply);
-            }
-            tries += 1;
-            let pause = http::retry_after(&reply.headers).unwrap_or(SECOND);
-            if reply.status != 429 || tries == MAX_THROTTLED_TRIES || pause > MAX_THROTTLE_WAIT {
-                return Err(reply.error(self.reason(&reply, right, secrets)));
-            }
-            sleep(pause).await;
-        }
+        let reply = self.client.fetch_throttled(request, REPLY_LIMIT, &MAX_THROTTLE_WAIT.into()).await?;
+        if reply.is_success() { Ok(reply) } else { Err(reply.error(self.reason(&reply, right, secrets))) }
     }
 
     fn reason(&self, reply: &Reply, right: &str, secrets: &[&str]) -> String {

@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::config::Tls;
-use crate::duration::SECOND;
 use crate::remote::http::{self, Limit, Reply};
 use crate::remote::{Error, quote};
 
@@ -128,23 +127,13 @@ impl Arm {
 
     /// Only a success is `Ok`.
     async fn send(&self, method: Method, url: Url, etag: Option<&str>, limit: Limit) -> Result<Reply, Error> {
-        loop {
-            let mut request = self.client.request(method.clone(), url.clone());
-            request = request.header(AUTHORIZATION, http::secret_header("Bearer ", &self.secret)?);
-            if let Some(etag) = etag {
-                request = request.header(IF_MATCH, etag);
-            }
-            let reply = self.client.fetch(request, limit).await?;
-            if reply.is_success() {
-                return Ok(reply);
-            }
-            let pause = http::retry_after(&reply.headers).unwrap_or(5 * SECOND).max(SECOND);
-            match self.wait_left.get().checked_sub(pause).filter(|_| reply.status == 429) {
-                Some(left) => self.wait_left.set(left),
-                None => return Err(reply.error(self.reason(&reply))),
-            }
-            tokio::time::sleep(pause).await;
+        let mut request = self.client.request(method, url);
+        request = request.header(AUTHORIZATION, http::secret_header("Bearer ", &self.secret)?);
+        if let Some(etag) = etag {
+            request = request.header(IF_MATCH, etag);
         }
+        let reply = self.client.fetch_throttled(request, limit, &self.wait_left).await?;
+        if reply.is_success() { Ok(reply) } else { Err(reply.error(self.reason(&reply))) }
     }
 
     fn reason(&self, reply: &Reply) -> String {
