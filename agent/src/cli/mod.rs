@@ -106,16 +106,19 @@ fn forget_identity_variables() {
     }
 }
 
-/// glibc would give each thread a heap of its own, and each would grow to the largest job of all.
+/// glibc would give each thread a heap of its own, and each would grow to the largest job of all. It would also keep
+/// large buffers in the heap, from where they are seldom given back.
 #[allow(unsafe_code)]
-fn share_one_heap() {
-    // SAFETY: the call takes no pointer, and no other thread has been started yet.
+fn keep_the_heap_small() {
     #[cfg(target_env = "gnu")]
-    let _ = unsafe { nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1) };
+    for (setting, value) in [(nix::libc::M_ARENA_MAX, 1), (nix::libc::M_MMAP_THRESHOLD, 64 << 10)] {
+        // SAFETY: the call takes no pointer, and no other thread has been started yet.
+        unsafe { nix::libc::mallopt(setting, value) };
+    }
 }
 
 fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
-    share_one_heap();
+    keep_the_heap_small();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         // `host::blocking` limits the threads, and leaves out those that wait for a hung disk.
