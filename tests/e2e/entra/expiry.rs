@@ -63,7 +63,7 @@ fn graph_is_asked_about_a_secret_only_where_the_config_says_so() {
         for _ in 0..3 {
             agent.cli(&["refresh", "t"]).success();
         }
-        assert!(agent.await_reason(SUBJECT, "CredentialExpiring").message.contains("ends in 2d"));
+        assert!(agent.await_reason(SUBJECT, "CredentialExpiring").message.contains("expires in 2d"));
         await_metric(&agent, end);
         assert_eq!(graph_calls(), 2);
 

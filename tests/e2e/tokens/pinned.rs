@@ -46,7 +46,8 @@ fn a_mount_of_the_file_is_reported_with_its_process_and_a_mount_of_the_directory
         drop(wrong);
         agent.await_reason("token:t", "Ok");
 
-        shell(&format!("rm -rf {:?} || true", agent.path("run/tokens/other")));
+        // The agent may put a file back before the directory is gone.
+        shell(&format!("until rm -rf {:?}; do :; done", agent.path("run/tokens/other")));
         agent.cli(&["refresh", "other"]).success();
         let is_deleted = agent.check("token:other");
         assert!(is_deleted.message.contains("mounts the deleted directory"), "{is_deleted:?}");
