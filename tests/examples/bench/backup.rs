@@ -16,13 +16,18 @@ use crate::measure::{Cost, cpu_during, mebibytes, row};
 
 const ETCD: &str = "127.0.0.1:2379";
 
-/// etcd's limit for one transaction.
-const BATCH: usize = 128;
+/// etcd keeps its last 5,000 transactions in memory, so each must be small.
+const BATCH: usize = 32;
 
 pub fn run(with_8_gib: bool) {
     let dir = tempfile::tempdir().unwrap();
     let mut etcd = Command::new(etcd_3_5("etcd"));
-    etcd.args(["--unsafe-no-fsync", "--quota-backend-bytes=10000000000", "--data-dir=data"]);
+    etcd.args([
+        "--unsafe-no-fsync",
+        "--quota-backend-bytes=10000000000",
+        "--snapshot-count=1000",
+        "--data-dir=data",
+    ]);
     let _etcd = Background::spawn(etcd.current_dir(&dir).stderr(Stdio::null()));
     wait::for_value(|| http::send(ETCD, "GET", "/health", "", ""));
     let (mut random, mut written) = (fastrand::Rng::with_seed(1), 0);
