@@ -26,7 +26,6 @@ use exit::{Exit, Failure, Outcome};
 
 use crate::config;
 use crate::daemon::control::{self, Request, Response};
-use crate::duration::SECOND;
 use crate::remote::azure::imds;
 use crate::text::printable;
 use crate::watch::Config;
@@ -119,13 +118,7 @@ fn keep_the_heap_small() {
 
 fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
     keep_the_heap_small();
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        // `host::blocking` limits the threads, and leaves out those that wait for a hung disk.
-        .max_blocking_threads(usize::MAX >> 1)
-        // Outlasts the gap between probes, since a new thread costs more than most of them.
-        .thread_keep_alive(15 * SECOND)
-        .build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, command);
     // A thread may be waiting for a hung disk.

@@ -7,8 +7,8 @@ use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
 
+use super::blocking::on_a_thread;
 use super::lock;
 
 type Answer = Result<Vec<IpAddr>, Arc<io::Error>>;
@@ -26,10 +26,10 @@ pub async fn resolve(name: &str) -> io::Result<Vec<IpAddr>> {
 
 fn start(name: String) -> watch::Receiver<Option<Answer>> {
     let (sender, receiver) = watch::channel(None);
-    spawn_blocking(move || {
+    tokio::spawn(on_a_thread(move || {
         let found = (name.as_str(), 0).to_socket_addrs();
         lock(&UNDER_WAY).remove(&name);
         sender.send(Some(found.map(|all| all.map(|socket| socket.ip()).collect()).map_err(Arc::new)))
-    });
+    }));
     receiver
 }

@@ -4,15 +4,17 @@
 //! same key or on the same disk wait for it. So threads grow only with the number of things that hang.
 
 mod periodic;
+mod threads;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use periodic::PeriodicJob;
+pub(super) use threads::on_a_thread;
 use tokio::sync::{Semaphore, watch};
-use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, timeout};
 
 use super::disk::feed;
@@ -95,9 +97,9 @@ impl Job {
             all.push(Running { key: self.key, started, slow_disk: None, end: end.clone() })
         });
         busy_since(Some(started));
-        let mut thread = spawn_blocking(move || (work(), is_running).0);
         // In a task of its own, since the thread goes on even if the caller leaves.
         let supervisor = tokio::spawn(async move {
+            let mut thread = pin!(on_a_thread(move || (work(), is_running).0));
             if let Ok(result) = timeout(SLOW, &mut thread).await {
                 return result;
             }
@@ -108,11 +110,11 @@ impl Job {
             drop(permit);
             thread.await
         });
-        match supervisor.await.flatten().map_err(JoinError::try_into_panic) {
-            Ok(result) => result,
-            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        match supervisor.await.or_else(|error| error.try_into_panic().map(Err)) {
+            Ok(Ok(result)) => result,
+            Ok(Err(panic)) => std::panic::resume_unwind(panic),
             // The runtime is shutting down.
-            Err(Err(_)) => std::future::pending().await,
+            Err(_) => std::future::pending().await,
         }
     }
 
