@@ -10,6 +10,7 @@ use crate::act::silence;
 use crate::config::Subject;
 use crate::duration::MINUTE;
 use crate::health::{Reason, Troubles, Verdict};
+use crate::host::clock::shared_wait;
 
 /// Never returns.
 pub async fn keep(runner: &Runner, troubles: &Troubles) {
@@ -23,7 +24,7 @@ pub async fn keep(runner: &Runner, troubles: &Troubles) {
             _ = changes.changed() => {}
             _ = damaged.changed() => {}
             _ = wake.changed() => {}
-            () = tokio::time::sleep(left.unwrap_or(MINUTE).min(MINUTE)) => {}
+            () = tokio::time::sleep(left.unwrap_or(MINUTE).min(shared_wait(MINUTE))) => {}
         }
     }
 }

@@ -48,6 +48,18 @@ impl Sub for Uptime {
     }
 }
 
+/// The wait before work that is done `every` so often: at least half of that, and never more.
+///
+/// It ends on a multiple of `every` where it can, so that the agent wakes once for all such work.
+pub fn shared_wait(every: Duration) -> Duration {
+    wait_from(Uptime::now(), every)
+}
+
+fn wait_from(now: Uptime, every: Duration) -> Duration {
+    let past = now.0.as_nanos().checked_rem(every.as_nanos()).unwrap_or(0);
+    (every - Duration::from_nanos_u128(past)).max(every / 2)
+}
+
 /// Tells this boot from others. A stored [`Uptime`] means nothing without it.
 pub fn boot_id() -> String {
     static ID: OnceLock<String> = OnceLock::new();
@@ -92,5 +104,21 @@ impl Ticker {
 
     pub async fn next(&self) -> io::Result<usize> {
         self.0.async_io(Interest::READABLE, |timer| Ok(nix::unistd::read(timer, &mut [0; 8])?)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shared_waits_are_never_late_and_fall_in_step_by_the_second() {
+        let every = Duration::from_secs(10);
+        for start in (0..30_000).step_by(250).map(Duration::from_millis) {
+            let first = wait_from(Uptime(start), every);
+            assert!((every / 2..=every).contains(&first));
+            let end = start + first + wait_from(Uptime(start + first), every);
+            assert_eq!(end.as_millis() % every.as_millis(), 0);
+        }
     }
 }

@@ -20,7 +20,7 @@ use super::{Files, Task};
 use crate::act::{hook, pause};
 use crate::duration::human;
 use crate::health::Gauge;
-use crate::host::clock::Uptime;
+use crate::host::clock::{Uptime, shared_wait};
 
 /// How often the credentials are read without an event.
 const READ_INTERVAL: Duration = Duration::from_secs(30);
@@ -120,7 +120,8 @@ impl Runner<'_> {
         let (file_changes, mut clock_steps) =
             (self.task.changes.watch(self.files.paths()), self.task.clock_steps.clone());
         loop {
-            let (now, interval) = (Uptime::now(), self.machine.borrow().check_interval(Uptime::now()));
+            let now = Uptime::now();
+            let interval = shared_wait(self.machine.borrow().check_interval(now));
             let gap =
                 self.machine.borrow().next_action_at(now).map_or(interval, |due| interval.min(due - now));
             tokio::select! {
@@ -140,7 +141,7 @@ impl Runner<'_> {
             self.slot.last_round.set(Some(Instant::now()));
             tokio::select! {
                 () = self.call_is_due.notified() => {}
-                _ = timeout(READ_INTERVAL, files.changed()) => {}
+                _ = timeout(shared_wait(READ_INTERVAL), files.changed()) => {}
             }
             let (credentials, retry_now) = read_credentials(&mut issuer, &mut files).await;
             self.handle(Event::CredentialsRead { credentials, retry_now });

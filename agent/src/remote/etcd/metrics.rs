@@ -41,7 +41,9 @@ impl Metrics {
     /// `None` if the text is not etcd's.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (mut metrics, mut is_etcd) = (Self::default(), false);
-        let lines = text.split(|&byte| byte == b'\n').filter_map(|line| str::from_utf8(line).ok());
+        let is_wanted = |line: &&[u8]| line.starts_with(b"etcd_") || line.starts_with(b"process_start");
+        let lines =
+            text.split(|&byte| byte == b'\n').filter(is_wanted).filter_map(|line| str::from_utf8(line).ok());
         for (series, value) in lines.filter_map(|line| line.rsplit_once(' ')) {
             let Some(value) = value.parse::<f64>().ok().filter(|value| value.is_finite()) else { continue };
             let count = value as u64;

@@ -37,7 +37,7 @@ use super::{Context, Watcher};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter};
 use crate::host::changes::Subscription;
-use crate::host::clock::Uptime;
+use crate::host::clock::{Uptime, shared_wait};
 use crate::remote::etcd::encryption::Keys;
 use crate::remote::etcd::{Client, Metrics};
 use crate::remote::{self, tls};
@@ -247,6 +247,6 @@ impl Watcher for EtcdWatcher {
     }
 
     async fn wait(&mut self) {
-        let _ = tokio::time::timeout(self.config.every, self.files.changed()).await;
+        let _ = tokio::time::timeout(shared_wait(self.config.every), self.files.changed()).await;
     }
 }

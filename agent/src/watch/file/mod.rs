@@ -26,6 +26,7 @@ use crate::duration::SECOND;
 use crate::health::{Gauge, Reporter, Verdict};
 use crate::host::blocking::PeriodicJob;
 use crate::host::changes::Subscription;
+use crate::host::clock::shared_wait;
 
 /// For a read or a write of one file.
 const DISK_TIMEOUT: Duration = SECOND.saturating_mul(10);
@@ -114,8 +115,10 @@ impl FileWatcher {
         let (now, is_failing) = (Instant::now(), fault.is_some() || self.source.state != State::Good);
         // A write that keeps failing may itself cause the event that asks for the next.
         self.earliest_look = now + if fault.is_some() { 10 * MIN_GAP } else { MIN_GAP };
-        self.next_look =
-            self.source.settles_at().unwrap_or(now + if is_failing { EVERY_WHILE_FAILING } else { EVERY });
+        self.next_look = self
+            .source
+            .settles_at()
+            .unwrap_or(now + if is_failing { EVERY_WHILE_FAILING } else { shared_wait(EVERY) });
         self.changing_since =
             (self.source.state == State::Changing).then(|| self.changing_since.unwrap_or(now));
         if self.changing_since.is_some_and(|since| now < since + MAX_CHANGE_TIME) {

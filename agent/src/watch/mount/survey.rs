@@ -11,6 +11,7 @@ use super::KERNEL_LOG;
 use super::volume::Target;
 use crate::health::{Reason, Verdict};
 use crate::host::blocking::PeriodicJob;
+use crate::host::clock::shared_wait;
 use crate::host::disk::feed::Feed;
 use crate::host::disk::mountinfo::Table;
 
@@ -57,7 +58,7 @@ impl Survey {
         self.job.collect();
         let is_current = self.job.last.as_ref().is_some_and(|(from, _)| from.ptr_eq(&current));
         if self.job.is_due() || (self.job.is_idle() && !is_current) {
-            let (work, next) = (prepare(), Some(Instant::now() + self.every));
+            let (work, next) = (prepare(), Some(Instant::now() + shared_wait(self.every)));
             self.job.start(format!("survey {}", self.what), next, move || (current, Arc::new(work(&table))));
         }
         self.job.settle().await;

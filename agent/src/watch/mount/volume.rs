@@ -13,6 +13,7 @@ use super::judge::{self, Seen, Writes};
 use super::latency::Latency;
 use crate::health::Verdict;
 use crate::host::blocking::PeriodicJob;
+use crate::host::clock::shared_wait;
 use crate::host::disk::block::Block;
 use crate::host::disk::feed::Feed;
 use crate::host::disk::mountinfo::Entry;
@@ -200,7 +201,7 @@ impl Volume {
     fn start_probe(&mut self) {
         let Target { dir, entry, writes, probing, is_configured, .. } = self.target.clone();
         let now = Instant::now();
-        let next = Some(now + probing.every);
+        let next = Some(now + shared_wait(probing.every));
         // A probe could add nothing, and might make the operator's `umount` fail.
         if self.seen().has_plainly_failed() {
             return self.probe.schedule(next);
@@ -209,7 +210,8 @@ impl Volume {
             now < self.next_write && self.report().is_some_and(|last| last.finding == Finding::Written);
         let write = probing.write && writes == Writes::Allowed && !wrote_lately;
         if write && !is_configured {
-            self.next_write = now + HOST_WRITE_INTERVAL;
+            // Half a probe early, so that one that is due at about that time does write.
+            self.next_write = now + HOST_WRITE_INTERVAL - probing.every / 2;
         }
         self.probe.start(format!("probe {} {dir:?}", entry.device), next, move || {
             probe::run(&dir, entry.device, write).map(|report| match report.finding {

@@ -18,7 +18,7 @@ use super::planned_restart::excuse_api_server;
 use super::{Context, Watcher};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Labels, Reason, Reporter, State};
-use crate::host::clock::Uptime;
+use crate::host::clock::{Uptime, shared_wait};
 use crate::token::CallError;
 use crate::watch::reach::config::Reach;
 
@@ -61,6 +61,6 @@ impl Watcher for ReachWatcher {
     }
 
     async fn wait(&mut self) {
-        sleep(self.config.every).await;
+        sleep(shared_wait(self.config.every)).await;
     }
 }
