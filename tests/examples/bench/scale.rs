@@ -15,10 +15,8 @@ use crate::host::{Host, MOUNT_FAULT, ROUTE_FAULT};
 use crate::measure::{cpu_during, mebibytes, row, spread, status};
 
 const LIFETIME: i64 = 20;
-const CHURN: &str = "while :; do
-    mount --bind /mnt/main /mnt/pods/0; ip route add 100.127.0.0/24 via 192.0.2.3
-    umount /mnt/pods/0; ip route del 100.127.0.0/24; sleep 0.05
-done";
+const MOUNT_CHURN: &str = "mount --bind /mnt/main /mnt/pods/0; umount /mnt/pods/0";
+const ROUTE_CHURN: &str = "ip route add 100.127.0.0/24 via 192.0.2.3; ip route del 100.127.0.0/24";
 
 pub fn run(host: &Host) {
     many_sections();
@@ -65,7 +63,13 @@ pub fn run(host: &Host) {
         );
     };
     phase("still");
-    let _churn = Background::spawn(Command::new("bash").args(["-c", CHURN]));
+    let repeat = |commands| {
+        let script = format!("while :; do {commands}; sleep 0.05; done");
+        Background::spawn(Command::new("bash").args(["-c", &script]))
+    };
+    let _mounts = repeat(MOUNT_CHURN);
+    phase("under mount churn");
+    let _routes = repeat(ROUTE_CHURN);
     phase("under mount and route churn");
 
     let requests = imds.server.requests();
