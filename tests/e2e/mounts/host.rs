@@ -3,6 +3,7 @@
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::process::shell;
 use hostkeel_tests::wait;
+use nix::mount::{MsFlags, mount};
 
 use super::disk::{Disk, in_sandbox, retry};
 
@@ -106,22 +107,34 @@ fn a_section_takes_its_disk_over_from_the_host() {
     });
 }
 
+fn disk_with_five_thousand_mounts() -> Disk {
+    let disk = Disk::mounted("ext4", "/mnt/data");
+    for index in 0..5000 {
+        let point = format!("/mnt/binds/{index}");
+        std::fs::create_dir_all(&point).unwrap();
+        mount(Some("/mnt/data"), &*point, None::<&str>, MsFlags::MS_BIND, None::<&str>).unwrap();
+    }
+    disk
+}
+
+#[test]
+fn a_disk_that_failed_many_times_does_not_hold_back_the_mount_table() {
+    in_sandbox(|| {
+        let _disks = [disk_with_five_thousand_mounts(), Disk::mounted("ext4", "/mnt/etcd")];
+        let agent = Agent::running("[mount.etcd]\npath = '/mnt/etcd'\nprobe_every = '1h'");
+        agent.await_reason("mount:etcd", "Ok");
+        // The last two leave no sign, so only the table shows them.
+        for option in ["ro", "rw"].repeat(40).into_iter().chain(["bind,ro", "bind,rw"]) {
+            retry(&format!("mount -o remount,{option} /mnt/etcd"));
+            agent.await_reason("mount:etcd", if option.ends_with("ro") { "ReadOnly" } else { "Ok" });
+        }
+    });
+}
+
 #[test]
 fn a_fault_is_found_among_five_thousand_mounts() {
     in_sandbox(|| {
-        let _disk = Disk::mounted("ext4", "/mnt/data");
-        for index in 0..5000 {
-            let point = format!("/mnt/binds/{index}");
-            std::fs::create_dir_all(&point).unwrap();
-            nix::mount::mount(
-                Some("/mnt/data"),
-                &*point,
-                None::<&str>,
-                nix::mount::MsFlags::MS_BIND,
-                None::<&str>,
-            )
-            .unwrap();
-        }
+        let _disk = disk_with_five_thousand_mounts();
         let agent = Agent::running(HOST);
         agent.await_reason("mount:/mnt/data", "Ok");
         retry("mount -o remount,ro /mnt/data");
