@@ -92,7 +92,8 @@ impl Pace {
         self.heard_of_change |= changed;
         let now = Instant::now();
         let must_read = changed || self.has_failed || now >= self.read_again_at;
-        sleep(if must_read { self.limiter.delay().max(SETTLE) } else { MIN_PAUSE }).await;
+        // Reads that cut this wait short are charged too, so the delay needs a limit of its own.
+        sleep(if must_read { self.limiter.delay().clamp(SETTLE, LONGEST_REST) } else { MIN_PAUSE }).await;
         self.unchanged = !must_read;
     }
 }
