@@ -105,19 +105,7 @@ fn forget_identity_variables() {
     }
 }
 
-/// glibc would give each thread a heap of its own, and each would grow to the largest job of all. It would also keep
-/// large buffers in the heap, from where they are seldom given back.
-#[allow(unsafe_code)]
-fn keep_the_heap_small() {
-    #[cfg(target_env = "gnu")]
-    for (setting, value) in [(nix::libc::M_ARENA_MAX, 1), (nix::libc::M_MMAP_THRESHOLD, 64 << 10)] {
-        // SAFETY: the call takes no pointer, and no other thread has been started yet.
-        unsafe { nix::libc::mallopt(setting, value) };
-    }
-}
-
 fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
-    keep_the_heap_small();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, command);

@@ -7,21 +7,13 @@ mod full;
 mod host;
 mod http;
 mod measure;
-#[cfg(target_arch = "x86_64")]
-mod order;
 mod peers;
 mod scale;
 mod soak;
-#[cfg(target_arch = "x86_64")]
-mod trace;
 mod usual;
 
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).collect();
-    #[cfg(target_arch = "x86_64")]
-    if words.first().is_some_and(|word| word == "trace") {
-        return trace::run(&words[1], &words[2..]);
-    }
     assert_eq!(nix::unistd::getppid().as_raw(), 1, "start this with tests/bench");
     let minutes = || words.get(1).map_or(10, |minutes| minutes.parse().expect("minutes"));
     let host = host::Host::new();
@@ -32,8 +24,6 @@ fn main() {
         "backup" => backup::run(words.get(1).is_some_and(|size| size == "8")),
         "soak" => soak::run(minutes()),
         "cluster-soak" => cluster_soak::run(minutes()),
-        #[cfg(target_arch = "x86_64")]
-        "order" => order::run(),
         other => panic!("tests/bench has no part {other:?}"),
     }
 }
