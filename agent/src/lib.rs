@@ -11,6 +11,7 @@ mod duration;
 #[cfg(feature = "fuzz")]
 #[doc(hidden)]
 pub mod fuzz;
+#[allow(dead_code, unused_imports)] // TRANSITION
 mod health;
 mod host;
 mod init;

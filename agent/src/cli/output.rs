@@ -86,7 +86,7 @@ pub fn table(conditions: &[Condition], now: Timestamp, coloured: bool, width: Op
     let indent = if width.is_some_and(|width| width < columns + MIN_DETAIL_WIDTH) { 4 } else { columns };
     let (room, line_break) =
         (width.map_or(usize::MAX, |width| width.saturating_sub(indent)), format!("\n{:indent$}", ""));
-    for condition @ Condition { subject, state, since, .. } in conditions {
+    for condition @ Condition { subject, worst: Fault { state, since, .. }, .. } in conditions {
         let age = human(SECOND * now.duration_since(*since).as_secs().try_into().unwrap_or(0));
         let colour = match state {
             State::Ok => 32,
@@ -101,16 +101,16 @@ pub fn table(conditions: &[Condition], now: Timestamp, coloured: bool, width: Op
         let silence =
             condition.silenced_until.map(|until| format!("Its pages are silenced until {until:.0}"));
         let lines: Vec<_> =
-            condition.faults().flat_map(details).chain(silence).flat_map(|line| wrap(&line, room)).collect();
+            condition.entries().flat_map(details).chain(silence).flat_map(|line| wrap(&line, room)).collect();
         let gap = if indent == columns { "  " } else { &line_break };
         text += &format!("{cell}  {subject:subjects$}  {age:5}{gap}{}\n", lines.join(&line_break));
     }
     text
 }
 
-fn details(Fault { state, reason, message, hint }: Fault) -> impl Iterator<Item = String> {
-    let first = if state == State::Ok { message } else { format!("{reason}: {message}") };
-    [first, hint].into_iter().filter(|line| !line.is_empty())
+fn details(Fault { state, reason, message, hint, .. }: &Fault) -> impl Iterator<Item = String> {
+    let first = if *state == State::Ok { message.clone() } else { format!("{reason}: {message}") };
+    [first, hint.clone()].into_iter().filter(|line| !line.is_empty())
 }
 
 #[cfg(test)]

@@ -35,7 +35,7 @@ impl Selection {
     }
 
     /// The fault that decides the exit status, unless all is healthy.
-    pub fn worst_obstacle<'a>(&self, conditions: &'a [Condition]) -> Option<(Exit, &'a Subject, Fault)> {
+    pub fn worst_obstacle<'a>(&self, conditions: &'a [Condition]) -> Option<(Exit, &'a Subject, &'a Fault)> {
         let exit = |fault: &Fault| match fault.state {
             State::Fail => Some(Exit::Failed),
             State::Unknown => Some(Exit::Unknown),
@@ -43,7 +43,7 @@ impl Selection {
             State::Ok => None,
         };
         let obstacles = conditions.iter().flat_map(|condition| {
-            condition.faults().filter_map(move |fault| Some((exit(&fault)?, &condition.subject, fault)))
+            condition.faults().filter_map(move |fault| Some((exit(fault)?, &condition.subject, fault)))
         });
         obstacles.min_by_key(|(exit, ..)| *exit != Exit::Failed)
     }

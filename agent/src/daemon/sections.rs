@@ -69,8 +69,9 @@ impl Runner {
     }
 
     async fn run(&self, subject: Subject, section: &Arc<dyn Section>) {
-        let (mode, reporter) = (self.context.mode, self.board.reporter(subject));
-        section.start(self.context.clone(), Driver { mode, reporter, wake: self.wake.subscribe() }).await;
+        let Context { mode, store, .. } = &*self.context;
+        let driver = Driver::new(*mode, self.board.reporter(subject), store.clone(), self.wake.subscribe());
+        section.start(self.context.clone(), driver).await;
     }
 
     fn start(&self, subject: &Subject, section: Arc<dyn Section>) -> Task<Arc<dyn Section>> {

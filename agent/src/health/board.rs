@@ -9,12 +9,9 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
-use super::{Change, Condition, Fault, Gauge, History, Labels, Reason, State, Verdict};
+use super::{Change, Condition, Fault, Findings, Gauge, History, Labels, Reason, State};
 use crate::config::Subject;
 use crate::text::printable;
-
-/// More faults of one subject than this would hide the worst.
-const MAX_OTHERS: usize = 8;
 
 type Gauges = BTreeMap<(Subject, Gauge), Vec<(Labels, f64)>>;
 
@@ -60,9 +57,7 @@ impl Board {
     pub fn set_warn_only(&self, subjects: BTreeSet<Subject>) {
         self.warn_only.replace(subjects);
         for condition in self.conditions() {
-            let faults =
-                condition.faults().map(|fault| Verdict::new(fault.reason, fault.message, fault.hint));
-            self.show(&condition.subject, faults.collect());
+            self.show(&condition.subject, condition.entries().cloned().collect(), condition.is_partial);
         }
     }
 
@@ -72,6 +67,10 @@ impl Board {
 
     pub fn has(&self, subject: &Subject) -> bool {
         self.conditions.borrow().contains_key(subject)
+    }
+
+    pub fn condition(&self, subject: &Subject) -> Option<Condition> {
+        self.conditions.borrow().get(subject).cloned()
     }
 
     /// Worst first, then by subject.
@@ -89,7 +88,7 @@ impl Board {
         self.gauges.borrow().clone()
     }
 
-    /// Signals when a reason changes, a subject comes or goes, or an urgent gauge moves.
+    /// Signals when a fault begins or ends, a subject comes or goes, or an urgent gauge moves.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
@@ -114,65 +113,90 @@ impl Board {
         self.changes.send_replace(());
     }
 
-    fn post(&self, subject: &Subject, verdict: Verdict) {
-        let mut verdicts: Vec<_> = verdict.flatten().collect();
+    fn post(&self, subject: &Subject, Findings { mut faults, summary, is_partial, .. }: Findings) {
         let mut history = self.history.borrow_mut();
         let was_seen = &mut history.entry(subject.clone()).or_default().was_seen;
-        *was_seen |= verdicts
-            .iter()
-            .all(|verdict| !verdict.may_yet_arrive && verdict.reason.state() != State::Unknown);
+        *was_seen |= faults.iter().all(|fault| !fault.may_yet_arrive && fault.state != State::Unknown);
         if !*was_seen && Instant::now() < self.startup_grace_ends() {
-            verdicts
-                .iter_mut()
-                .filter(|verdict| verdict.may_yet_arrive)
-                .for_each(|verdict| verdict.reason = Reason::Pending);
+            for fault in faults.iter_mut().filter(|fault| fault.may_yet_arrive) {
+                fault.reason = Reason::Pending;
+            }
         }
         drop(history);
-        self.show(subject, verdicts);
+        let is_partial = is_partial || faults.iter().any(|fault| fault.reason == Reason::Pending);
+        if faults.is_empty() {
+            faults.push(Fault::new(Reason::Ok, summary, ""));
+        }
+        self.show(subject, join_same(faults), is_partial);
     }
 
-    fn show(&self, subject: &Subject, verdicts: Vec<Verdict>) {
+    /// `entries` is not empty.
+    fn show(&self, subject: &Subject, mut entries: Vec<Fault>, is_partial: bool) {
+        let old = self.condition(subject);
         let warns_only = self.warn_only.borrow().contains(subject);
-        let fault = |Verdict { reason, message, hint, .. }| {
-            let state =
-                if warns_only && reason.state() == State::Fail { State::Warn } else { reason.state() };
-            Fault { state, reason, message: printable(&message), hint: printable(&hint) }
-        };
-        let mut others: Vec<_> = verdicts.into_iter().map(fault).collect();
-        others.sort_by_key(|fault| (std::cmp::Reverse(fault.state), fault.reason));
-        let Fault { state, reason, message, hint } = others.remove(0);
-        others.truncate(MAX_OTHERS);
+        let mut history = self.history.borrow_mut();
+        let past = history.entry(subject.clone()).or_default();
+        // Many parsers of RFC 3339 stop at microseconds.
+        let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
+        for fault in &mut entries {
+            fault.state = match fault.reason.state() {
+                State::Fail if warns_only => State::Warn,
+                state => state,
+            };
+            for text in [&mut fault.key, &mut fault.message, &mut fault.hint] {
+                *text = printable(text);
+            }
+            let standing = old.as_ref().and_then(|old| old.find(fault)).map(|fault| fault.since);
+            fault.since = standing.or(past.resumed(fault)).unwrap_or(now);
+        }
+        entries.sort_by_key(|fault| (std::cmp::Reverse(fault.state), fault.reason));
+        let worst = entries.remove(0);
+        let condition = Condition { others: entries, is_partial, ..Condition::new(subject.clone(), worst) };
+        past.note(old.as_ref().map(|old| old.reason), &condition);
+        drop(history);
 
-        let old = self.conditions.borrow_mut().remove(subject);
-        let since = match &old {
-            Some(old) if old.reason == reason => old.since,
-            _ => self
-                .history
-                .borrow_mut()
-                .entry(subject.clone())
-                .or_default()
-                .change(old.as_ref().map(|old| old.reason), reason),
-        };
-        let condition = Condition {
-            subject: subject.clone(),
-            state,
-            reason,
-            since,
-            message,
-            hint,
-            others,
-            silenced_until: None,
-        };
-        let reasons =
-            |condition: &Condition| Vec::from_iter(condition.others.iter().map(|other| other.reason));
-        if old
-            .as_ref()
-            .is_none_or(|old| (old.state, old.reason, reasons(old)) != (state, reason, reasons(&condition)))
-        {
+        self.conditions.borrow_mut().insert(subject.clone(), condition.clone());
+        if old.as_ref().is_none_or(|old| outline(old) != outline(&condition)) {
             self.announce(Change { before: old.as_ref(), now: &condition });
         }
-        self.conditions.borrow_mut().insert(subject.clone(), condition);
     }
+
+    /// Replaces the subject's figures. With `keeps_times`, a time that is not given stays as it is.
+    fn set_figures(&self, subject: &Subject, figures: Vec<(Gauge, Labels, f64)>, keeps_times: bool) {
+        let mut gauges = self.gauges.borrow_mut();
+        for &(gauge, ..) in Gauge::ALL {
+            let given = figures.iter().filter(|(own, ..)| *own == gauge);
+            let series = Vec::from_iter(given.map(|(_, labels, value)| (labels.clone(), *value)));
+            let key = (subject.clone(), gauge);
+            let before = match series.is_empty() {
+                true if keeps_times && gauge.is_time() => continue,
+                true => gauges.remove(&key),
+                false => gauges.insert(key, series.clone()),
+            };
+            if gauge.is_urgent() && before.unwrap_or_default() != series {
+                self.changes.send_replace(());
+            }
+        }
+    }
+}
+
+/// What listeners are told of. A message may change at each look, and that is no news.
+fn outline(condition: &Condition) -> impl PartialEq {
+    let entries = condition.entries().map(|fault| (fault.state, fault.reason, &fault.key, fault.urgency));
+    (Vec::from_iter(entries), condition.is_partial)
+}
+
+/// Makes one fault of those that have the same reason and key.
+fn join_same(faults: Vec<Fault>) -> Vec<Fault> {
+    let mut joined: Vec<Fault> = Vec::new();
+    for fault in faults {
+        match joined.iter_mut().find(|known| known.is_same(&fault)) {
+            Some(known) if known.message == fault.message => {}
+            Some(known) => known.message = format!("{}; {}", known.message, fault.message),
+            None => joined.push(fault),
+        }
+    }
+    joined
 }
 
 /// Posts one subject's condition and figures.
@@ -191,8 +215,15 @@ impl Reporter {
         &self.board
     }
 
-    pub fn post(&self, verdict: Verdict) {
-        self.board.post(&self.subject, verdict);
+    /// Sets the subject's faults, and leaves its figures alone.
+    pub fn post(&self, findings: impl Into<Findings>) {
+        self.board.post(&self.subject, findings.into());
+    }
+
+    /// Sets the subject's faults and its figures.
+    pub fn post_with_figures(&self, mut findings: Findings) {
+        self.board.set_figures(&self.subject, std::mem::take(&mut findings.figures), findings.is_partial);
+        self.post(findings);
     }
 
     pub fn gauge(&self, gauge: Gauge, value: Option<f64>) {
@@ -246,12 +277,12 @@ mod tests {
         let list = heard.clone();
         let board = Board::new(move |change| list.borrow_mut().push(change.now.reason));
         let reporter = board.reporter(Subject::agent());
-        reporter.post(Verdict::ok("first"));
+        reporter.post(Findings::new("first"));
         let since = board.conditions()[0].since;
-        reporter.post(Verdict::ok("second\nline"));
+        reporter.post(Findings::new("second\nline"));
         assert_eq!(board.conditions()[0].since, since);
         assert_eq!(board.conditions()[0].message, "second\\nline");
-        reporter.post(Verdict::new(Reason::Paused, "", ""));
+        reporter.post(Fault::new(Reason::Paused, "", ""));
         assert_eq!(*heard.borrow(), [Reason::Ok, Reason::Paused]);
     }
 
@@ -259,29 +290,58 @@ mod tests {
     async fn an_absence_is_pending_only_during_the_startup_grace_and_until_first_seen() {
         let board = Board::new(|_| ());
         board.set_startup_grace(Duration::from_secs(60));
-        let post = |name, verdict| {
+        let post = |name, faults: &[&Fault]| {
             let subject = Subject::new("mount", name);
-            board.reporter(subject.clone()).post(verdict);
+            board.reporter(subject.clone()).post(Findings::default().with(faults.iter().copied().cloned()));
             board.conditions.borrow()[&subject].reason
         };
-        let absent = Verdict::new(Reason::NotMounted, "", "").may_yet_arrive();
-        assert_eq!(post("a", absent.clone()), Reason::Pending);
-        assert_eq!(post("a", Verdict::new(Reason::ReadOnly, "", "")), Reason::ReadOnly);
-        assert_eq!(post("a", absent.clone()), Reason::NotMounted);
-        assert_eq!(post("b", absent.clone()), Reason::Pending);
-        let both = Verdict::worst([absent.clone(), Verdict::new(Reason::Full, "", "")]).unwrap();
-        assert_eq!(post("b", both), Reason::Full);
+        let absent = Fault::new(Reason::NotMounted, "", "").may_yet_arrive();
+        assert_eq!(post("a", &[&absent]), Reason::Pending);
+        assert_eq!(post("a", &[&Fault::new(Reason::ReadOnly, "", "")]), Reason::ReadOnly);
+        assert_eq!(post("a", &[&absent]), Reason::NotMounted);
+        assert_eq!(post("b", &[&absent]), Reason::Pending);
+        assert_eq!(post("b", &[&absent, &Fault::new(Reason::Full, "", "")]), Reason::Full);
         tokio::time::advance(Duration::from_secs(60)).await;
-        assert_eq!(post("b", absent), Reason::NotMounted);
+        assert_eq!(post("b", &[&absent]), Reason::NotMounted);
     }
 
     #[test]
     fn the_worst_fault_is_the_reason_and_the_others_are_kept() {
         let board = Board::new(|_| ());
-        let verdicts = [Reason::NearQuota, Reason::Ok, Reason::Alarm, Reason::MemberDown];
-        let verdict = Verdict::worst(verdicts.map(|reason| Verdict::new(reason, "", ""))).unwrap();
-        board.reporter(Subject::agent()).post(verdict);
+        let faults =
+            [Reason::NearQuota, Reason::Alarm, Reason::MemberDown].map(|reason| Fault::new(reason, "", ""));
+        board.reporter(Subject::agent()).post(Findings::default().with(faults));
         let faults: Vec<_> = board.conditions()[0].faults().map(|fault| fault.reason).collect();
         assert_eq!(faults, [Reason::Alarm, Reason::MemberDown, Reason::NearQuota]);
+    }
+
+    #[test]
+    fn each_fault_begins_and_ends_by_itself_and_a_failed_look_ends_none() {
+        let heard = Rc::new(RefCell::new(Vec::new()));
+        let list = heard.clone();
+        let board = Board::new(move |change| {
+            list.borrow_mut().extend(change.begun().map(|fault| format!("+{}", fault.key)));
+            list.borrow_mut().extend(change.ended().map(|fault| format!("-{}", fault.key)));
+        });
+        let reporter = board.reporter(Subject::agent());
+        let expired = |key: &&str| Fault::new(Reason::CertExpired, "", "").with_key(key);
+        for keys in [&["a"][..], &["a", "b"], &["b"]] {
+            reporter.post(Findings::default().with(keys.iter().map(expired)));
+        }
+        reporter.post(Findings::unknown(Fault::new(Reason::CheckFailed, "", "").with_key("look")));
+        assert_eq!(*heard.borrow(), ["+a", "+b", "-a", "+look"]);
+    }
+
+    #[test]
+    fn a_failed_look_keeps_times_and_drops_other_figures() {
+        let board = Board::new(|_| ());
+        let (reporter, mut findings) = (board.reporter(Subject::agent()), Findings::default());
+        findings.figure(Gauge::NewestBackup, 1.0);
+        findings.figure(Gauge::EtcdSize, 2.0);
+        reporter.post_with_figures(findings);
+        reporter.post_with_figures(Findings::unknown(Fault::pending("")));
+        assert_eq!(Vec::from_iter(board.gauges().keys().map(|(_, gauge)| *gauge)), [Gauge::NewestBackup]);
+        reporter.post_with_figures(Findings::default());
+        assert!(board.gauges().is_empty());
     }
 }

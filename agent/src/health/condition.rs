@@ -1,60 +1,81 @@
 //! What is true of one subject now.
 
+use std::ops::Deref;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, State};
+use super::{Fault, Reason};
 use crate::config::Subject;
 
-/// One entry of `status --json`.
+/// One entry of `status --json`. Its state, reason and message are those of its worst fault.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Condition {
     pub subject: Subject,
-    pub state: State,
-    pub reason: Reason,
-    pub since: Timestamp,
-    pub message: String,
-    pub hint: String,
+    /// For a healthy subject, the reason is `Ok`.
+    #[serde(flatten)]
+    pub worst: Fault,
     /// The subject's lesser faults, worst first.
     #[serde(default)]
     pub others: Vec<Fault>,
     /// Until then, `hostkeel silence` holds back its pages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silenced_until: Option<Timestamp>,
+    /// Some of the subject could not be judged, so a fault that is no longer listed may still stand.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fault {
-    pub state: State,
-    pub reason: Reason,
-    pub message: String,
-    pub hint: String,
+impl Deref for Condition {
+    type Target = Fault;
+
+    fn deref(&self) -> &Fault {
+        &self.worst
+    }
 }
 
 impl Condition {
+    pub fn new(subject: Subject, worst: Fault) -> Self {
+        Self { subject, worst, others: Vec::new(), silenced_until: None, is_partial: false }
+    }
+
     pub fn no_longer_watched(subject: Subject) -> Self {
-        let (message, hint, others) = ("it is no longer watched".into(), String::new(), Vec::new());
-        Self {
-            subject,
-            state: State::Ok,
-            reason: Reason::Ok,
-            since: Timestamp::now(),
-            message,
-            hint,
-            others,
-            silenced_until: None,
-        }
+        let ok = Fault::new(Reason::Ok, "it is no longer watched", "");
+        Self::new(subject, Fault { since: Timestamp::now(), ..ok })
     }
 
     /// The worst fault, then the others. For a healthy subject, one entry that is `Ok`.
-    pub fn faults(&self) -> impl Iterator<Item = Fault> {
-        let Self { state, reason, message, hint, others, .. } = self.clone();
-        [Fault { state, reason, message, hint }].into_iter().chain(others)
+    pub fn entries(&self) -> impl Iterator<Item = &Fault> {
+        [&self.worst].into_iter().chain(&self.others)
+    }
+
+    /// Worst first. A healthy subject has none.
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.entries().filter(|fault| fault.reason != Reason::Ok)
+    }
+
+    pub fn find(&self, fault: &Fault) -> Option<&Fault> {
+        self.entries().find(|own| own.is_same(fault))
     }
 }
 
-/// A condition whose state or reasons have changed. A subject that leaves the board with a fault changes to `Ok`.
+/// A condition in which a fault has begun, ended or changed its state. A subject that leaves the board with a fault
+/// changes to `Ok`.
 pub struct Change<'a> {
     pub before: Option<&'a Condition>,
     pub now: &'a Condition,
+}
+
+impl Change<'_> {
+    /// The entries that are new, or whose state has changed. That includes `Ok`.
+    pub fn begun(&self) -> impl Iterator<Item = &Fault> {
+        let old_state = |fault| Some(self.before?.find(fault)?.state);
+        self.now.entries().filter(move |fault| old_state(fault) != Some(fault.state))
+    }
+
+    /// The faults that are known to be over.
+    pub fn ended(&self) -> impl Iterator<Item = &Fault> {
+        let old = self.before.into_iter().flat_map(Condition::faults);
+        old.filter(|fault| !self.now.is_partial && self.now.find(fault).is_none())
+    }
 }

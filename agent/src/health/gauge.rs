@@ -36,8 +36,13 @@ gauges! {
 impl Gauge {
     /// Times and counts change seldom, and are reported at once. The others wait for the next regular report.
     pub(super) fn is_urgent(self) -> bool {
+        self.is_time() || self == Self::StaleRoutes
+    }
+
+    /// A time stays true while its subject cannot be looked at, and an alert on its age must still fire.
+    pub(super) fn is_time(self) -> bool {
         let (_, name, _) = Self::ALL[self as usize];
-        name.ends_with("_timestamp_seconds") || self == Self::StaleRoutes
+        name.ends_with("_timestamp_seconds")
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, State};
+use super::{Condition, Fault, Reason, State};
 use crate::config::Subject;
 
 pub type History = BTreeMap<Subject, Past>;
@@ -14,6 +14,9 @@ pub type History = BTreeMap<Subject, Past>;
 pub struct Past {
     /// The last reason that was not unknown, and since when it has held.
     judged: Option<(Reason, Timestamp)>,
+    /// The reason, the key and the start of each fault that stood then.
+    #[serde(default)]
+    faults: Vec<(Reason, String, Timestamp)>,
     /// What the subject names was there at some time, so `startup_grace` no longer excuses its absence.
     pub(super) was_seen: bool,
     /// How often the reason has changed, for a counter that shows a fault between two scrapes.
@@ -24,19 +27,23 @@ pub struct Past {
 }
 
 impl Past {
-    /// Notes that the reason is now `reason`, and gives the time since when that has been so.
-    pub(super) fn change(&mut self, before: Option<Reason>, reason: Reason) -> Timestamp {
-        // Many parsers of RFC 3339 stop at microseconds.
-        let now = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
-        let resumed = self.judged.filter(|(old, _)| !self.is_current && *old == reason);
+    /// When `fault` began, if it stood when the last run of the agent ended.
+    pub(super) fn resumed(&self, fault: &Fault) -> Option<Timestamp> {
+        let listed = self.faults.iter().find(|(reason, key, _)| *reason == fault.reason && *key == fault.key);
+        let worst = self.judged.filter(|(reason, _)| self.faults.is_empty() && *reason == fault.reason);
+        listed.map(|(.., since)| *since).or(worst.map(|(_, since)| since)).filter(|_| !self.is_current)
+    }
+
+    pub(super) fn note(&mut self, before: Option<Reason>, now: &Condition) {
         let is_first = self.judged.is_none() && before.is_none_or(|before| before == Reason::Pending);
-        if reason != Reason::Pending && resumed.is_none() && !(is_first && reason == Reason::Ok) {
+        let is_news = now.reason != Reason::Pending && !(is_first && now.reason == Reason::Ok);
+        if before != Some(now.reason) && is_news && self.resumed(now).is_none() {
             self.changes += 1;
         }
-        let since = resumed.map_or(now, |(_, since)| since);
-        if reason.state() != State::Unknown {
-            (self.judged, self.is_current) = (Some((reason, since)), true);
+        if now.state != State::Unknown {
+            self.judged = Some((now.reason, now.since));
+            self.faults = now.faults().map(|fault| (fault.reason, fault.key.clone(), fault.since)).collect();
+            self.is_current = true;
         }
-        since
     }
 }

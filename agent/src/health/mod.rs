@@ -2,18 +2,20 @@
 
 mod board;
 mod condition;
+mod fault;
+mod findings;
 mod gauge;
 mod grace;
 mod history;
 mod reason;
 mod troubles;
-mod verdict;
 
 pub use board::{Board, Reporter};
-pub use condition::{Change, Condition, Fault};
+pub use condition::{Change, Condition};
+pub use fault::{Fault, State, Urgency, Verdict};
+pub use findings::Findings;
 pub use gauge::{Gauge, Labels};
 pub use grace::Grace;
 pub use history::History;
 pub use reason::{Description, Reason};
 pub use troubles::{Trouble, Troubles};
-pub use verdict::{State, Verdict};

@@ -121,9 +121,9 @@ reasons! {
     BadStatus: Fail, "reach", "answers with an error",
         "The endpoint gives no HTTP reply, or a status other than 2xx, 3xx, 401 and 403.",
         "Read the server's log.";
-    Unhealthy: Fail, "etcd", "is unhealthy",
-        "The local etcd member does not answer, or cannot serve a read.",
-        "Read etcd's log, and check its disk and the other members.";
+    Unhealthy: Fail, "etcd, program", "is unhealthy",
+        "The local etcd member does not answer or cannot serve a read, or a program runs and fails its own health probe.",
+        "Fix what the message names. For etcd, check its disk and the other members.";
     Denied: Fail, "backup", "cannot be listed",
         "The store refuses the listing, even with a new token. Uploads probably fail too.",
         "Give the identity the right to read the store.";
@@ -148,9 +148,18 @@ reasons! {
     Stale: Fail, "backup", "is too old",
         "The newest backup is older than `max_age`.",
         "Read the log of the program that takes the backups. Its token may have expired.";
-    NotRunning: Fail, "consumer", "is not running",
-        "No process matches `process`.",
-        "Start the program, or correct `process`.";
+    NotRunning: Fail, "program, consumer", "is not running",
+        "The program's unit or container does not run, or no process matches `process`.",
+        "Fix the cause that the message names, and start the program. For a [consumer], check `process`.";
+    CrashLooping: Fail, "program", "exits again and again",
+        "The program is started, and soon exits. The message gives the exit code and, where it is known, the cause.",
+        "Fix the cause. systemd or the kubelet then starts the program again.";
+    NoLeader: Fail, "program", "has no leader",
+        "No node has renewed the program's Lease in kube-system, so none does its work.",
+        "Start the program on at least one control-plane node.";
+    NodeNotReady: Fail, "program", "has a Node that is not Ready",
+        "The API server shows this Node as not Ready. The message has the kubelet's own reason.",
+        "Fix what the kubelet names.";
     RestartFailed: Fail, "consumer", "could not be restarted",
         "The agent tried to restart the program, and no new process took its place in time.",
         "Read the program's log, and restart it by hand.";
@@ -189,6 +198,9 @@ reasons! {
     ReloadRefused: Warn, "agent", "refused its new config",
         "The config on disk is broken or missing, and is not in use.",
         "Run `hostkeel validate`, correct the config, and run `systemctl reload hostkeel`.";
+    ConfigDrift: Warn, "agent", "has a config that no longer fits the node",
+        "A value in the config differs from what the node says today. The written value stays in use.",
+        "Delete the key, so that the agent follows the node, or correct it.";
     Paused: Warn, "agent", "is paused",
         "Hooks, pages and restarts are held back. Tokens are still refreshed, and checks still run.",
         "Run `hostkeel resume` when the work is done.";
@@ -228,6 +240,30 @@ reasons! {
     MemberDown: Warn, "etcd", "has a member that is down",
         "The cluster works, but a member is down or missing. Losing one more may stop it.",
         "Bring the member back. Do not restart this node until then.";
+    NoSpareMember: Warn, "etcd", "cannot spare this member",
+        "The cluster has several members, and would lose quorum without this one.",
+        "Add a member before you restart this node.";
+    WontRestart: Warn, "program, mount", "would not start again",
+        "The program runs now, and would not after a restart or a reboot.",
+        "Fix the file that the message names before the next reboot.";
+    DuplicateManifest: Warn, "program", "has two manifests",
+        "Two files in the kubelet's manifest directory describe one pod. The kubelet reads backup copies too.",
+        "Move the file that should not count out of that directory.";
+    OomKilled: Warn, "host", "has had a process killed for lack of memory",
+        "The kernel has recently killed a process, because the host ran out of memory.",
+        "Limit the largest user of memory, or give the VM more.";
+    LowMemory: Warn, "host", "is low on memory",
+        "Little memory is left. The kubelet will evict pods, and the kernel may kill etcd or the API server.",
+        "Limit the largest user of memory, or give the VM more.";
+    CpuStarved: Warn, "host", "is short of CPU",
+        "Programs have waited for a CPU most of the time. etcd may lose its leader.",
+        "Limit the largest user of CPU, or give the VM more.";
+    ClockUnsynced: Warn, "host", "has a clock that is not synchronised",
+        "No time service keeps the clock right. Certificates, tokens and leases depend on it.",
+        "Start the time service, and check that it reaches its servers.";
+    NearLimit: Warn, "host", "is near a limit of the kernel",
+        "Process ids, open files, inotify, tracked connections or local ports are nearly used up.",
+        "Stop the largest user, or raise the sysctl that the message names.";
     RolledBack: Warn, "etcd", "has gone back to older data",
         "etcd's revision is lower than one that the agent has seen. An older snapshot was probably restored.",
         "If that was meant, run `hostkeel accept etcd:NAME`.";

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use tokio::sync::watch;
 
-use super::Verdict;
+use super::Fault;
 
 /// What is wrong with the parts of the agent that have no subject. Together they make `agent:self`.
 #[derive(Clone, Default)]
-pub struct Troubles(watch::Sender<BTreeMap<&'static str, Verdict>>);
+pub struct Troubles(watch::Sender<BTreeMap<&'static str, Fault>>);
 
 /// One part's entry, which is cleared when this is dropped.
 pub struct Trouble {
@@ -21,7 +21,7 @@ impl Troubles {
         Trouble { all: self.clone(), part }
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<BTreeMap<&'static str, Verdict>> {
+    pub fn subscribe(&self) -> watch::Receiver<BTreeMap<&'static str, Fault>> {
         self.0.subscribe()
     }
 }
@@ -31,9 +31,9 @@ impl Trouble {
         self.part
     }
 
-    pub fn set(&self, verdict: Option<Verdict>) {
-        self.all.0.send_if_modified(|all| match verdict {
-            Some(verdict) => all.insert(self.part, verdict.clone()) != Some(verdict),
+    pub fn set(&self, fault: Option<Fault>) {
+        self.all.0.send_if_modified(|all| match fault {
+            Some(fault) => all.insert(self.part, fault.clone()) != Some(fault),
             None => all.remove(self.part).is_some(),
         });
     }

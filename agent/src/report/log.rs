@@ -50,18 +50,19 @@ fn stderr_is_journal() -> bool {
     stderr.is_ok_and(|stderr| std::env::var("JOURNAL_STREAM") == Ok(stderr))
 }
 
-/// One entry for a new reason, and one for each lesser fault that is new.
-pub fn record(Change { before, now }: &Change) {
+/// One entry for each fault that begins, and one for each that ends while another stands.
+pub fn record(change @ Change { before, now }: &Change) {
     let subject = &now.subject;
-    for (index, Fault { state, reason, message, hint }) in now.faults().enumerate() {
-        let mut known =
-            before.iter().flat_map(|before| before.faults()).take(if index == 0 { 1 } else { usize::MAX });
-        if known.any(|known| (known.state, known.reason) == (state, reason)) {
-            continue;
-        }
+    for ended in change.ended().filter(|fault| fault.reason != Reason::Pending && now.state != State::Ok) {
+        let Fault { state, reason, .. } = now.worst;
+        let name = format!("{} {}", ended.reason, ended.key);
+        tracing::info!(%subject, %state, %reason, ended = %ended.reason, key = ended.key, "{subject}: {} is over", name.trim_end());
+    }
+    for &Fault { state, reason, ref key, ref message, ref hint, .. } in change.begun() {
+        let key = Some(key.as_str()).filter(|key| !key.is_empty());
         macro_rules! entry {
             ($level:ident) => {
-                tracing::$level!(message_id = message_id(reason), %subject, %state, %reason, hint, "{subject} {state} {reason}: {message}")
+                tracing::$level!(message_id = message_id(reason), %subject, %state, %reason, key, hint, "{subject} {state} {reason}: {message}")
             };
         }
         match (state, reason == Reason::Pending) {
@@ -91,7 +92,7 @@ impl<S: Subscriber> Layer<S> for Stderr {
             let _ = match (field.name(), format!("{value:?}")) {
                 ("message", text) => write!(line, " {text}"),
                 // The message holds these already.
-                ("message_id" | "subject" | "state" | "reason", _) => Ok(()),
+                ("message_id" | "subject" | "state" | "reason" | "key" | "ended", _) => Ok(()),
                 (_, text) if text == "\"\"" => Ok(()),
                 (name, text) => write!(line, " {name}={text}"),
             };

@@ -27,6 +27,7 @@ use crate::watch::Context;
 type Series = Family<Labels, gauge::Gauge<f64, AtomicU64>>;
 
 const CONDITION: (&str, &str) = ("condition", "Is 1 for the present state and reason of each subject");
+const FAULT: (&str, &str) = ("fault", "Is 1 for each fault of each subject, with its state, reason and key");
 const HEARTBEAT: (&str, &str) = ("heartbeat_timestamp_seconds", "When these metrics were made");
 const BUILD_INFO: (&str, &str) = ("build_info", "Is 1, with the version as a label");
 const BACKUP_AGE: (&str, &str) = ("backup_age_seconds", "The age of the newest backup");
@@ -95,7 +96,7 @@ fn may_replace(path: &Path, protected: &Protected) -> anyhow::Result<()> {
 #[cfg(feature = "reference")]
 pub fn descriptions() -> impl Iterator<Item = (&'static str, &'static str)> {
     let gauges = Gauge::ALL.iter().map(|&(_, name, help)| (name, help));
-    [CONDITION, ("condition_changes_total", CHANGES_HELP), SILENCED, HEARTBEAT, BUILD_INFO, BACKUP_AGE]
+    [CONDITION, FAULT, ("condition_changes_total", CHANGES_HELP), SILENCED, HEARTBEAT, BUILD_INFO, BACKUP_AGE]
         .into_iter()
         .chain(gauges)
 }
@@ -108,6 +109,7 @@ fn render(board: &Board, now: Timestamp) -> String {
         series
     };
     let conditions = register(CONDITION);
+    let faults = register(FAULT);
     let silenced = register(SILENCED);
     for condition in board.conditions() {
         if condition.silenced_until.is_some() {
@@ -119,6 +121,15 @@ fn render(board: &Board, now: Timestamp) -> String {
             ("reason", condition.reason.to_string()),
         ];
         conditions.get_or_create(&labels).set(1.0);
+        for fault in condition.faults() {
+            let labels = vec![
+                ("subject", condition.subject.to_string()),
+                ("state", fault.state.to_string()),
+                ("reason", fault.reason.to_string()),
+                ("key", fault.key.clone()),
+            ];
+            faults.get_or_create(&labels).set(1.0);
+        }
     }
     let (now, values) = (now.as_second() as f64, board.gauges());
     let fill = |series: Series, gauge: Gauge, convert: &dyn Fn(f64) -> f64| {

@@ -15,7 +15,7 @@ pub fn summary(conditions: &[Condition]) -> String {
     let faults = conditions.iter().take_while(|condition| condition.state != State::Ok).count();
     let named = conditions[..faults.min(MAX_NAMED)].iter();
     let mut parts: Vec<_> =
-        named.map(|Condition { subject, reason, .. }| format!("{subject} {reason}")).collect();
+        named.map(|condition| format!("{} {}", condition.subject, condition.reason)).collect();
     parts.extend((faults > MAX_NAMED).then(|| format!("{} more", faults - MAX_NAMED)));
     parts.push(format!("{} ok", conditions.len() - faults));
     parts.join(", ")

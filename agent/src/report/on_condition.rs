@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use crate::act::hook;
 use crate::act::outbox::{self, Page, Receiver};
 use crate::config::{Hook, Subject};
-use crate::health::{Board, Condition, Reason, State, Trouble, Verdict};
+use crate::health::{Board, Condition, Reason, Trouble, Verdict};
 use crate::host::store::Store;
 
 struct OnCondition<'a> {
@@ -19,11 +19,7 @@ pub async fn run(hook: &RefCell<Option<Hook>>, board: &Board, store: &Store, tro
     // Version 0.1.0 stored only the subjects that are owed a recovery.
     let open = async {
         let subjects: Vec<Subject> = store.load("open-faults").await.ok().flatten().unwrap_or_default();
-        let unknown = |subject| Condition {
-            state: State::Unknown,
-            reason: Reason::Pending,
-            ..Condition::no_longer_watched(subject)
-        };
+        let unknown = |subject| Condition::new(subject, Verdict::pending(""));
         subjects.into_iter().map(unknown).collect()
     };
     outbox::run("on-condition", &OnCondition { hook, trouble }, board, store, open).await;
@@ -38,7 +34,7 @@ impl Receiver for OnCondition<'_> {
 
     async fn deliver(&self, page: &Page, _: usize) -> bool {
         let Some(on_condition) = self.hook.borrow().clone() else { return false };
-        let Condition { subject, state, reason, message, hint, .. } = &page.condition;
+        let Condition { subject, worst: Verdict { state, reason, message, hint, .. }, .. } = &page.condition;
         let variables = [
             ("HOSTKEEL_SUBJECT", subject.to_string()),
             ("HOSTKEEL_STATE", state.to_string()),

@@ -9,6 +9,7 @@ pub mod cloud_routes;
 #[cfg(test)]
 mod config_tests;
 pub mod consumer;
+#[allow(dead_code)] // TRANSITION
 mod driver;
 pub mod etcd;
 pub mod file;
@@ -29,6 +30,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use driver::Driver;
+#[allow(unused_imports)] // TRANSITION
+use driver::{CannotLook, Now, Schedule, Stored, Watcher};
 pub use sections::{Config, Kind, Section};
 use sections::{KindEntry, kind};
 use tokio::sync::watch::Sender;
@@ -56,10 +59,11 @@ pub const KINDS: &[KindEntry] = &[
     kind::<notify::config::Notify>(),
 ];
 
+/// TRANSITION: the old shape of a watcher. New code implements [`Watcher`].
 /// The daemon goes round `examine`, `act` and `wait`. `hostkeel check` calls `check` once, and never `act`.
 ///
 /// A watcher is dropped, at any await, when its section changes or the agent stops.
-trait Watcher {
+trait OldWatcher {
     /// Looks, judges and posts. It may post more than once; if it posts nothing, the condition stays.
     async fn examine(&mut self, reporter: &Reporter);
 

@@ -157,22 +157,17 @@ impl<R: Receiver> Outbox<'_, R> {
         let is_left_out = |fault: &Fault| {
             !fault.reason.is_paged() || self.receiver.is_own_failure(&condition.subject, fault.reason)
         };
-        let mut faults = condition.faults().filter(|fault| !is_left_out(fault));
+        let mut faults = condition.entries().filter(|fault| !is_left_out(fault)).cloned();
         match faults.next() {
-            Some(Fault { state, reason, message, hint }) => Some(Condition {
-                state,
-                reason,
-                message,
-                hint,
+            Some(worst) => Some(Condition {
                 others: faults.collect(),
-                silenced_until: None,
-                ..condition.clone()
+                ..Condition::new(condition.subject.clone(), worst)
             }),
-            None if condition.faults().any(|fault| is_undecided(&fault)) => None,
-            None => Some(Condition {
-                message: "the fault is over".into(),
-                ..Condition::no_longer_watched(condition.subject.clone())
-            }),
+            None if condition.faults().any(is_undecided) => None,
+            None => {
+                let over = Fault { since: jiff::Timestamp::now(), ..Fault::ok("the fault is over") };
+                Some(Condition::new(condition.subject.clone(), over))
+            }
         }
     }
 

@@ -82,7 +82,7 @@ impl Queue {
     }
 
     fn consider(&mut self, condition: Condition, came: Instant, holds: &Holds, now: Instant) -> bool {
-        let Condition { subject, state, reason, .. } = &condition;
+        let Condition { subject, worst: crate::health::Fault { state, reason, .. }, .. } = &condition;
         let known = self.open.get(subject);
         if known.map_or(*state == State::Ok, |known| (known.state, known.reason) == (*state, *reason)) {
             return false;
@@ -160,11 +160,7 @@ mod tests {
     use crate::health::Reason;
 
     fn condition(name: &str, reason: Reason) -> Condition {
-        Condition {
-            state: reason.state(),
-            reason,
-            ..Condition::no_longer_watched(Subject::new("mount", name))
-        }
+        Condition::new(Subject::new("mount", name), crate::health::Fault::new(reason, "", ""))
     }
 
     fn reasons(queue: &Queue) -> Vec<Reason> {

@@ -40,8 +40,9 @@ fn judge(conditions: &[Condition], old_failures: Option<&str>) -> Value {
     let own = conditions.iter().filter(|condition| OWN_KINDS.contains(&condition.subject.kind()));
     // An alarm holds for all members of etcd, and replacing one does not end it.
     let failure = |condition: &Condition| {
-        let fault =
-            condition.faults().find(|fault| fault.state == State::Fail && fault.reason != Reason::Alarm)?;
+        let fault = condition.faults().find(|fault| {
+            fault.state == State::Fail && fault.reason != Reason::Alarm && !fault.cluster_wide
+        })?;
         Some((fault.reason, format!("{}: {}", condition.subject, fault.message)))
     };
     let (reasons, messages): (Vec<_>, Vec<_>) = own.clone().filter_map(failure).unzip();

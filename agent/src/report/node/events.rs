@@ -31,7 +31,8 @@ pub struct Events {
 
 impl Events {
     /// A healthy subject's first verdict is no change.
-    pub fn note(&mut self, node: &str, Condition { subject, state, reason, message, .. }: Condition) {
+    pub fn note(&mut self, node: &str, Condition { subject, worst, .. }: Condition) {
+        let crate::health::Fault { state, reason, message, .. } = worst;
         let is_change = match reason {
             Reason::Ok => self.faulty.remove(&subject).is_some(),
             _ => {

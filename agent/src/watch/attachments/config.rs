@@ -45,7 +45,7 @@ impl Kind for Attachments {
 
 impl Section for Attachments {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::AttachmentsWatcher::new(self.clone(), &context))
+        driver.drive_old(super::AttachmentsWatcher::new(self.clone(), &context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

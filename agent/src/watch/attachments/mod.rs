@@ -10,7 +10,7 @@ use look::Seen;
 use tokio::time::{Instant, sleep_until};
 
 use super::kubernetes;
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::health::{Grace, Reporter, Verdict};
 use crate::text::name_some;
 
@@ -40,7 +40,7 @@ impl AttachmentsWatcher {
     }
 }
 
-impl Watcher for AttachmentsWatcher {
+impl OldWatcher for AttachmentsWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         let seen = look::look(&self.config.cluster).await;
         let now = Instant::now();

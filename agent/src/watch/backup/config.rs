@@ -120,7 +120,7 @@ impl Kind for Backup {
 
 impl Section for Backup {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::BackupWatcher::new(self.clone(), context))
+        driver.drive_old(super::BackupWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

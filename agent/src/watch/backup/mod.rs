@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::tally::Tally;
 use self::verify::Verifier;
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::health::{Gauge, Reason, Reporter, Verdict};
 use crate::host::clock::Uptime;
 use crate::remote;
@@ -95,7 +95,7 @@ async fn other_token(handle: &mut Option<Handle>, tried: &Option<Option<Rc<Token
     }
 }
 
-impl Watcher for BackupWatcher {
+impl OldWatcher for BackupWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         if Instant::now() < self.throttled_until {
             return;

@@ -63,7 +63,7 @@ impl Kind for Cert {
 
 impl Section for Cert {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::CertWatcher::new(self.clone(), context))
+        driver.drive_old(super::CertWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -20,7 +20,7 @@ use loaded::{History, Holder};
 use look::Inventory;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Context, Mode, Watcher};
+use super::{Context, Mode, OldWatcher};
 use crate::duration::{SECOND, human};
 use crate::health::{Reason, Reporter, Verdict};
 use crate::host::changes::Subscription;
@@ -122,7 +122,7 @@ fn healthy(inventory: &Inventory, now: Timestamp) -> Verdict {
     })
 }
 
-impl Watcher for CertWatcher {
+impl OldWatcher for CertWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         let inventory = self.read_files().await;
         let mut faults = Vec::from_iter(judge_problems(&inventory.problems));

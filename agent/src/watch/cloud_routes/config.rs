@@ -106,7 +106,7 @@ impl Kind for CloudRoutes {
 
 impl Section for CloudRoutes {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::CloudRoutesWatcher::new(self.clone(), context))
+        driver.drive_old(super::CloudRoutesWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -17,7 +17,7 @@ pub use table::Table;
 use tokio::time::{Instant, sleep_until};
 use verdict::Fault;
 
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::health::{Gauge, Grace, Reason, Reporter, Verdict};
 use crate::token::CallError;
 use crate::watch::cloud_routes::config::CloudRoutes;
@@ -72,7 +72,7 @@ impl CloudRoutesWatcher {
     }
 }
 
-impl Watcher for CloudRoutesWatcher {
+impl OldWatcher for CloudRoutesWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         if Instant::now() < self.throttled_until {
             return;

@@ -158,7 +158,7 @@ fn named<K: Kind + Clone>(
 
 impl Section for Consumer {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::ConsumerWatcher::new(self.clone(), context))
+        driver.drive_old(super::ConsumerWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

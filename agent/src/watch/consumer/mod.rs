@@ -14,7 +14,7 @@ use history::Expiry;
 use judge::{HANDOVER, Seen, judge};
 use memory::Memory;
 
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::act::restarts;
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Gauge, Reason, Reporter, Verdict};
@@ -223,7 +223,7 @@ impl ConsumerWatcher {
     }
 }
 
-impl Watcher for ConsumerWatcher {
+impl OldWatcher for ConsumerWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         let began = Uptime::now();
         (self.name, self.is_ready) = (reporter.subject().name().into(), false);

@@ -83,7 +83,7 @@ impl Kind for Etcd {
 
 impl Section for Etcd {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::EtcdWatcher::new(self.clone(), context))
+        driver.drive_old(super::EtcdWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -33,7 +33,7 @@ use voters::Voters;
 use super::cert::expiry::{self, WARN_BEFORE};
 use super::cert::used::{self, ServerFile};
 use super::planned_restart::excuse_etcd;
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reason, Reporter};
 use crate::host::changes::Subscription;
@@ -227,7 +227,7 @@ impl EtcdWatcher {
     }
 }
 
-impl Watcher for EtcdWatcher {
+impl OldWatcher for EtcdWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         let began = Uptime::now();
         let mut found = self.check(reporter).await;

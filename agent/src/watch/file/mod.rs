@@ -21,7 +21,7 @@ use source::{SETTLE_TIME, Source, State};
 use target::{Copy, failed};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Reporter, Verdict};
 use crate::host::blocking::PeriodicJob;
@@ -138,7 +138,7 @@ impl FileWatcher {
     }
 }
 
-impl Watcher for FileWatcher {
+impl OldWatcher for FileWatcher {
     /// Posts nothing, since the verdict depends on whether the targets can be written.
     async fn examine(&mut self, _: &Reporter) {
         let protected = self.context.protected.borrow().clone();

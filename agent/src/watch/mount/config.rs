@@ -101,7 +101,7 @@ impl Kind for Mount {
 
 impl Section for Mount {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(MountWatcher::new(Scope::Section(self.clone()), context))
+        driver.drive_old(MountWatcher::new(Scope::Section(self.clone()), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
@@ -121,7 +121,7 @@ impl HostMounts {
 
 impl Section for HostMounts {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(MountWatcher::new(Scope::Host(self.0.clone()), context))
+        driver.drive_old(MountWatcher::new(Scope::Host(self.0.clone()), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

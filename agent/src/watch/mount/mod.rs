@@ -22,7 +22,7 @@ use futures_util::future::select_all;
 use survey::{Found, Group, Survey};
 use volume::Volume;
 
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::duration::MINUTE;
 use crate::health::{Gauge, Reporter, State, Verdict};
 use crate::host::disk::feed::POLL_INTERVAL;
@@ -137,7 +137,7 @@ impl MountWatcher {
     }
 }
 
-impl Watcher for MountWatcher {
+impl OldWatcher for MountWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         self.look(reporter).await;
     }

@@ -13,7 +13,8 @@ use crate::health::{Condition, State};
 const ALERT_LIFE: Duration = HOUR;
 
 pub fn json(condition: &Condition, host: &str) -> Value {
-    let Condition { subject, state, reason, message, hint, .. } = condition;
+    let Condition { subject, worst: crate::health::Fault { state, reason, message, hint, .. }, .. } =
+        condition;
     let text = match state {
         State::Ok => format!("{host}: {subject} is ok again: {message}"),
         State::Warn | State::Unknown | State::Fail => {
@@ -43,7 +44,7 @@ pub fn firing(condition: &Condition, host: &str, now: Timestamp) -> Value {
 }
 
 fn alert(
-    Condition { subject, state, reason, since, message, hint, .. }: &Condition,
+    Condition { subject, worst: crate::health::Fault { state, reason, since, message, hint, .. }, .. }: &Condition,
     host: &str,
     ends: Timestamp,
 ) -> Value {

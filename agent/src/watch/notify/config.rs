@@ -52,7 +52,7 @@ impl Kind for Notify {
 impl Section for Notify {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
         let pager = super::Pager::new(self.clone(), context, driver.reporter.clone());
-        driver.drive(pager)
+        driver.drive_old(pager)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

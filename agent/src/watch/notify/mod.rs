@@ -10,7 +10,7 @@ use config::{Format, Notify};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::act::outbox::{self, Page, Receiver};
 use crate::config::Subject;
 use crate::health::{Condition, Reason, Reporter, Verdict};
@@ -63,7 +63,7 @@ impl Pager {
     }
 }
 
-impl Watcher for Pager {
+impl OldWatcher for Pager {
     /// Sends nothing: any request could page someone.
     async fn examine(&mut self, _: &Reporter) {
         self.report(self.config.webhook.url().await.map(drop), 0);

@@ -136,7 +136,7 @@ impl Kind for Object {
 
 impl Section for Object {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::ObjectWatcher::new(self.clone(), context))
+        driver.drive_old(super::ObjectWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

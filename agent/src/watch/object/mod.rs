@@ -24,7 +24,7 @@ use source::Sources;
 use tokio::time::{Instant, sleep_until};
 
 use super::kubernetes;
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::act::pause;
 use crate::health::{Grace, Reporter, Verdict};
 use crate::remote::Error;
@@ -183,7 +183,7 @@ impl ObjectWatcher {
     }
 }
 
-impl Watcher for ObjectWatcher {
+impl OldWatcher for ObjectWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         if !self.look(reporter).await {
             return;

@@ -79,7 +79,7 @@ impl Kind for Reach {
 
 impl Section for Reach {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::ReachWatcher::new(self.clone(), context))
+        driver.drive_old(super::ReachWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use super::cert::expiry::Found;
 use super::cert::used::ServerFile;
 use super::planned_restart::excuse_api_server;
-use super::{Context, Watcher};
+use super::{Context, OldWatcher};
 use crate::duration::SECOND;
 use crate::health::{Gauge, Labels, Reason, Reporter, State};
 use crate::host::clock::{Uptime, shared_wait};
@@ -35,7 +35,7 @@ impl ReachWatcher {
     }
 }
 
-impl Watcher for ReachWatcher {
+impl OldWatcher for ReachWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         for is_second in [false, true] {
             let began = Uptime::now();

@@ -93,7 +93,7 @@ impl Kind for Route {
 
 impl Section for Route {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::RouteWatcher::new(self.clone(), context))
+        driver.drive_old(super::RouteWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
@@ -121,7 +121,7 @@ impl KernelRoutes {
 
 impl Section for KernelRoutes {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::RouteWatcher::of_host(self.clone(), context))
+        driver.drive_old(super::RouteWatcher::of_host(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -20,7 +20,7 @@ use nodes::NodeCheck;
 use pace::Pace;
 use tokio::time::Instant;
 
-use super::{Context, Mode, Watcher};
+use super::{Context, Mode, OldWatcher};
 use crate::duration::{MINUTE, SECOND};
 use crate::health::{Grace, Reason, Reporter, Verdict};
 use crate::host::unblock;
@@ -99,7 +99,7 @@ impl RouteWatcher {
     }
 }
 
-impl Watcher for RouteWatcher {
+impl OldWatcher for RouteWatcher {
     async fn examine(&mut self, reporter: &Reporter) {
         let verdict = match self.look().await {
             Ok(faults) => self.after_grace(faults, Instant::now()),

@@ -1,36 +1,32 @@
-//! The loop that every watcher runs in.
+//! TRANSITION: the loop of the watchers that are not yet on the new driver.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Mode, Watcher};
+use super::Driver;
 use crate::duration::human;
-use crate::health::{Reason, Reporter, Verdict};
+use crate::health::{Reason, Verdict};
+use crate::watch::{Mode, OldWatcher};
 
 /// Longer than any look that is making progress.
 const STUCK_AFTER: Duration = Duration::from_secs(300);
 
-pub struct Driver {
-    pub mode: Mode,
-    pub reporter: Reporter,
-    /// Asks for a look now: the clock has stepped, or an operator has changed something.
-    pub wake: watch::Receiver<()>,
-}
-
 impl Driver {
-    pub(super) fn drive(self, watcher: impl Watcher + 'static) -> LocalBoxFuture<'static, ()> {
-        Box::pin(self.run(watcher))
+    pub(in crate::watch) fn drive_old(
+        self,
+        watcher: impl OldWatcher + 'static,
+    ) -> LocalBoxFuture<'static, ()> {
+        Box::pin(self.run_old(watcher))
     }
 
-    async fn run(mut self, mut watcher: impl Watcher) {
+    async fn run_old(mut self, mut watcher: impl OldWatcher) {
         if self.mode == Mode::Check {
             return timeout(STUCK_AFTER, watcher.check(&self.reporter))
                 .await
-                .unwrap_or_else(|_| self.report_stuck());
+                .unwrap_or_else(|_| self.report_stuck_old());
         }
         loop {
             self.examine(&mut watcher).await;
@@ -42,16 +38,16 @@ impl Driver {
         }
     }
 
-    async fn examine(&self, watcher: &mut impl Watcher) {
+    async fn examine(&self, watcher: &mut impl OldWatcher) {
         let mut look = pin!(watcher.examine(&self.reporter));
         if timeout(STUCK_AFTER, &mut look).await.is_err() {
-            self.report_stuck();
+            self.report_stuck_old();
             // A second look would only get stuck beside the first.
             look.await;
         }
     }
 
-    fn report_stuck(&self) {
+    fn report_stuck_old(&self) {
         let message = format!("the check has been stuck for {}", human(STUCK_AFTER));
         self.reporter.post(Verdict::new(
             Reason::CheckFailed,

@@ -1,0 +1,160 @@
+//! One thing that is wrong with a subject.
+
+use std::fmt::{self, Display};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Reason;
+use crate::config::Subject;
+
+/// In order from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Ok,
+    Warn,
+    Unknown,
+    Fail,
+}
+
+impl Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Ok => "ok",
+            Self::Warn => "warn",
+            Self::Unknown => "unknown",
+            Self::Fail => "fail",
+        })
+    }
+}
+
+/// What a watcher knows about how soon a fault should page.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Urgency {
+    /// The reason decides.
+    #[default]
+    Usual,
+    /// Planned work explains the fault, so it pages nobody. The watcher stops saying so when that work is overdue.
+    Expected,
+    /// A cluster of several members has lost quorum, or has no ready API server. Nothing excuses that.
+    Outage,
+}
+
+/// A fault begins and ends by itself. Within a subject, its reason and its key identify it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub state: State,
+    pub reason: Reason,
+    /// Tells the fault from others with the same reason: a file, a member, an address.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub key: String,
+    /// The board sets it.
+    #[serde(default)]
+    pub since: Timestamp,
+    /// What is so, and its cause.
+    pub message: String,
+    /// The operator's next step.
+    pub hint: String,
+    /// The subject whose fault explains this one. The board sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caused_by: Option<Subject>,
+    /// Replacing this node would not end the fault, so it never marks the Node.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cluster_wide: bool,
+    #[serde(skip)]
+    pub urgency: Urgency,
+    /// See [`Self::after_grace`].
+    #[serde(skip)]
+    pub grace: Duration,
+    /// See [`Self::listed_together`].
+    #[serde(skip)]
+    pub is_listed_together: bool,
+    #[serde(skip)]
+    pub(super) may_yet_arrive: bool,
+    /// TRANSITION: delete with `Verdict`.
+    #[serde(skip)]
+    pub others: Vec<Fault>,
+}
+
+impl Fault {
+    pub fn new(reason: Reason, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self {
+            state: reason.state(),
+            reason,
+            key: String::new(),
+            since: Timestamp::default(),
+            message: message.into(),
+            hint: hint.into(),
+            caused_by: None,
+            cluster_wide: false,
+            urgency: Urgency::Usual,
+            grace: Duration::ZERO,
+            is_listed_together: false,
+            may_yet_arrive: false,
+            others: Vec::new(),
+        }
+    }
+
+    pub fn pending(message: impl Into<String>) -> Self {
+        Self::new(Reason::Pending, message, "")
+    }
+
+    /// The key must stay the same for as long as the fault stands, and must hold no secret.
+    pub fn with_key(self, key: impl Display) -> Self {
+        Self { key: key.to_string(), ..self }
+    }
+
+    pub fn with_urgency(self, urgency: Urgency) -> Self {
+        Self { urgency, ..self }
+    }
+
+    pub fn cluster_wide(self) -> Self {
+        Self { cluster_wide: true, ..self }
+    }
+
+    /// The driver shows the fault only once its key has had a fault for this long without a break.
+    /// `hostkeel check` gives no grace.
+    pub fn after_grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// For one of many like things, such as routes or objects. Each has its own key and grace, and then the driver
+    /// joins those of one reason into one fault, so that they are one page.
+    pub fn listed_together(self) -> Self {
+        Self { is_listed_together: true, ..self }
+    }
+
+    /// Marks the fault as an absent mount or file, which is only Pending during `startup_grace`.
+    pub fn may_yet_arrive(self) -> Self {
+        Self { may_yet_arrive: true, ..self }
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.reason == other.reason && self.key == other.key
+    }
+}
+
+/// TRANSITION: the old name. New code uses `Fault` and `Findings`.
+pub type Verdict = Fault;
+
+/// TRANSITION: delete with `Verdict`.
+impl Fault {
+    pub fn worst(verdicts: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut all: Vec<_> = verdicts.into_iter().flat_map(Self::flatten).collect();
+        all.sort_by_key(|verdict| verdict.reason);
+        let mut all = all.into_iter();
+        let worst = all.next()?;
+        Some(Self { others: all.filter(|other| other.reason != Reason::Ok).collect(), ..worst })
+    }
+
+    pub fn flatten(mut self) -> impl Iterator<Item = Self> {
+        let others = std::mem::take(&mut self.others);
+        [self].into_iter().chain(others)
+    }
+
+    pub fn ok(message: impl Into<String>) -> Self {
+        Self::new(Reason::Ok, message, "")
+    }
+}
