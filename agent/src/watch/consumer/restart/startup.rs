@@ -95,11 +95,12 @@ fn secret_variable(pod: &Pod, credentials: &Credentials) -> Option<&'static str>
 /// Makes an attempt of its own, since the subject's last one may be minutes old.
 async fn check_answers(name: &str, reach: &Reach, context: &Rc<Context>) -> Result<(), Obstacle> {
     let (board, subject) = (Board::new(|_| ()), Subject::new("reach", name));
-    let driver = Driver { mode: Mode::Check, reporter: board.reporter(subject), wake: watch::channel(()).1 };
+    let driver =
+        Driver::new(Mode::Check, board.reporter(subject), context.store.clone(), watch::channel(()).1);
     reach.start(context.clone(), driver).await;
     let why = match board.conditions().pop() {
         Some(condition) if condition.state <= State::Warn => return Ok(()),
-        other => other.map(|condition| condition.message).unwrap_or_default(),
+        other => other.map(|condition| condition.worst.message).unwrap_or_default(),
     };
     Err(Obstacle::new(
         format!("it needs reach:{name} to start: {why}"),
