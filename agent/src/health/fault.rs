@@ -72,7 +72,7 @@ pub struct Fault {
     #[serde(skip)]
     pub is_listed_together: bool,
     #[serde(skip)]
-    pub(super) may_yet_arrive: bool,
+    pub may_yet_arrive: bool,
     /// TRANSITION: delete with `Verdict`.
     #[serde(skip)]
     pub others: Vec<Fault>,
