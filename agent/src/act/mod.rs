@@ -1,6 +1,8 @@
 //! What the agent does to other programs.
 
 pub mod hook;
+#[allow(dead_code)] // TRANSITION
+pub mod maintenance;
 pub mod outbox;
 pub mod pause;
 pub mod restarts;
