@@ -1,6 +1,5 @@
 //! Runs an operator's program, with no shell and within its time limit.
 
-use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
 use anyhow::{anyhow, bail};
@@ -14,8 +13,8 @@ use crate::duration::{SECOND, human};
 /// Marks every process of one run, also those that leave its process group.
 const MARK: &str = "HOSTKEEL_HOOK_ID";
 
-/// Credentials, and systemd's channels to the agent itself.
-const WITHHELD: [&str; 4] = ["OS_", "NOTIFY_SOCKET", "LISTEN_", "WATCHDOG_"];
+/// All that a hook gets of the agent's environment. Any other variable may be a credential, or lead to one.
+const INHERITED: [&str; 8] = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "TMPDIR", "TZ", "USER"];
 
 /// What becomes of a hook that still runs when the agent stops.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,15 +63,16 @@ async fn follow(
     } else {
         (as_child(hook, variables), hook.timeout)
     };
-    for (name, _) in std::env::vars_os() {
-        if WITHHELD.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes())) {
-            command.env_remove(name);
-        }
-    }
     command.env(MARK, &id).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
 
-    let (program, started) = (&hook.program, tokio::time::Instant::now());
-    let mut child = command.spawn().map_err(|error| anyhow!("cannot start {program}: {error}"))?;
+    let program = &hook.command;
+    let advice = if program.has_space_in_program() {
+        "; no shell is involved, so write each argument as a string of its own"
+    } else {
+        ""
+    };
+    let started = tokio::time::Instant::now();
+    let mut child = command.spawn().map_err(|error| anyhow!("cannot start {program}: {error}{advice}"))?;
     let mut running = Running {
         group: child.id().map(|id| Pid::from_raw(id.cast_signed())),
         id,
@@ -87,7 +87,7 @@ async fn follow(
         Ok(status) if status.success() => Ok(()),
         Ok(_) if started.elapsed() >= hook.timeout => Err(timed_out(hook)),
         Ok(status) if in_unit => {
-            bail!("{program} failed ({status}); its output is in `journalctl -u {unit}`")
+            bail!("{program} failed ({status}); its output is in `journalctl -u {unit}`{advice}")
         }
         Ok(status) => bail!("{program} failed ({status})"),
         Err(error) => bail!("cannot wait for {program}: {error}"),
@@ -95,18 +95,25 @@ async fn follow(
 }
 
 fn timed_out(hook: &Hook) -> anyhow::Error {
-    anyhow!("{} timed out after {} and was ended", hook.program, human(hook.timeout))
+    anyhow!("{} timed out after {} and was ended", hook.command, human(hook.timeout))
+}
+
+fn without_credentials(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command
 }
 
 fn as_child(hook: &Hook, variables: &[(&str, String)]) -> Command {
-    let mut command = Command::new(&hook.program);
-    command.args(&hook.arguments).envs(variables.iter().cloned());
+    let words = hook.command.expose();
+    let mut command = without_credentials(&words[0]);
+    command.args(&words[1..]).envs(variables.iter().cloned());
     command
 }
 
 /// A child would share the agent's sandbox and memory cap; a unit of its own does not.
 fn as_unit(hook: &Hook, variables: &[(&str, String)], unit: &str) -> Command {
-    let mut command = Command::new("systemd-run");
+    let mut command = without_credentials("systemd-run");
     // A oneshot unit counts death by SIGTERM as a failure. Without default dependencies it can run early in boot.
     command.args([
         "--quiet",
@@ -118,8 +125,9 @@ fn as_unit(hook: &Hook, variables: &[(&str, String)], unit: &str) -> Command {
     command.args(["--description=hostkeel hook", "--property=KillSignal=SIGKILL", "--unit", unit]);
     command.arg(format!("--property=TimeoutStartSec={}ms", hook.timeout.as_millis()));
     command.args(variables.iter().map(|(name, value)| format!("--setenv={name}={value}")));
+    let words = hook.command.expose();
     // systemd expands variables in arguments.
-    command.arg("--").arg(&hook.program).args(hook.arguments.iter().map(|word| word.replace('$', "$$")));
+    command.arg("--").arg(&words[0]).args(words[1..].iter().map(|word| word.replace('$', "$$")));
     command
 }
 

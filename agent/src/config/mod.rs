@@ -2,6 +2,7 @@
 
 mod fragments;
 mod reader;
+mod redacted;
 mod settings;
 mod subject;
 mod table;
@@ -11,6 +12,7 @@ use std::fmt::Display;
 
 pub use fragments::{Fragments, salvage};
 pub use reader::Reader;
+pub use redacted::{CommandLine, RedactedUrl};
 pub use settings::{Heartbeat, IdentityEndpoint, Metrics, Settings};
 pub use subject::{Selector, Subject};
 pub use table::Table;

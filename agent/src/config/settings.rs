@@ -59,9 +59,7 @@ pub struct Settings {
 impl Settings {
     /// An empty list means no hook, so that a drop-in can take one away.
     pub fn hook(&self, command: Option<Command>) -> Option<Hook> {
-        let Command(words) = command?;
-        let (program, arguments) = words.split_first()?;
-        Some(Hook { program: program.clone(), arguments: arguments.to_vec(), timeout: self.hook_timeout.0 })
+        Some(Hook { command: command?.0?, timeout: self.hook_timeout.0 })
     }
 
     pub fn on_condition(&self) -> Option<Hook> {

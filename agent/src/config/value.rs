@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
 
-use super::{BadKey, require};
+use super::{BadKey, CommandLine, RedactedUrl, require};
 
 // The reader knows the next seven types by name, since they need the place or the spelling of their value.
 
@@ -32,7 +32,11 @@ pub struct NewFile(#[serde(deserialize_with = "path_from_bytes")] pub PathBuf);
 
 /// A program and its arguments. [`super::Settings::hook`] adds the time limit.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-pub struct Command(pub(super) Vec<String>);
+pub struct Command(
+    #[serde(deserialize_with = "command_line")]
+    #[schemars(with = "Vec<String>")]
+    pub(super) Option<CommandLine>,
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FileMode(pub u32);
@@ -46,6 +50,10 @@ pub struct GroupId(u32);
 /// The config may lie in a directory whose name is not UTF-8, and serde's paths are strings.
 fn path_from_bytes<'de, D: Deserializer<'de>>(bytes: D) -> Result<PathBuf, D::Error> {
     Ok(OsString::from_vec(Vec::deserialize(bytes)?).into())
+}
+
+fn command_line<'de, D: Deserializer<'de>>(words: D) -> Result<Option<CommandLine>, D::Error> {
+    Vec::deserialize(words).map(CommandLine::new)
 }
 
 impl FilePath {
@@ -85,7 +93,7 @@ impl TryFrom<Duration> for Period {
 /// A URL with no user name or password.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct AnyUrl(#[schemars(with = "String")] pub Url);
+pub struct AnyUrl(#[schemars(with = "String")] pub RedactedUrl);
 
 impl TryFrom<String> for AnyUrl {
     type Error = anyhow::Error;
@@ -96,11 +104,12 @@ impl TryFrom<String> for AnyUrl {
             url.username().is_empty() && url.password().is_none(),
             "must not hold a user name or a password"
         );
-        Ok(Self(url))
+        Ok(Self(url.into()))
     }
 }
 
-/// An `http://` or `https://` URL.
+/// The `http://` or `https://` URL of a server, below which the agent builds its requests. It holds no secret:
+/// a user is refused, and a query is dropped.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "AnyUrl")]
 pub struct HttpUrl(#[schemars(with = "String")] pub Url);
@@ -110,6 +119,9 @@ impl TryFrom<AnyUrl> for HttpUrl {
 
     fn try_from(AnyUrl(url): AnyUrl) -> anyhow::Result<Self> {
         ensure!(matches!(url.scheme(), "http" | "https"), "must begin with http:// or https://");
+        let mut url = Url::clone(&url);
+        url.set_query(None);
+        url.set_fragment(None);
         Ok(Self(url))
     }
 }
@@ -117,11 +129,7 @@ impl TryFrom<AnyUrl> for HttpUrl {
 impl HttpUrl {
     /// For a `key` that names a server, and no path on it.
     pub fn without_path(self, key: &'static str) -> Result<Url, BadKey> {
-        require(
-            self.0.path() == "/" && self.0.query().is_none(),
-            key,
-            "takes only a scheme, a host and a port",
-        )?;
+        require(self.0.path() == "/", key, "takes only a scheme, a host and a port")?;
         Ok(self.0)
     }
 }
@@ -193,8 +201,7 @@ impl Access {
 /// A program of the operator's, with its arguments and its time limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
-    pub program: String,
-    pub arguments: Vec<String>,
+    pub command: CommandLine,
     pub timeout: Duration,
 }
 

@@ -8,12 +8,13 @@ use url::Url;
 
 use super::Error;
 use super::tls::{Identity, Pem};
+use crate::config::RedactedUrl;
 use crate::host::settle;
 use crate::{input, yaml};
 
 #[derive(Clone)]
 pub struct Kubeconfig {
-    pub server: Url,
+    pub server: RedactedUrl,
     /// Files that it names have not been read yet.
     pub identity: Identity,
     token: Option<SecretString>,
@@ -116,7 +117,7 @@ impl Kubeconfig {
             |server: String| if server.contains("://") { server } else { format!("https://{server}") };
         let server = cluster.server.and_then(|server| Url::parse(&with_scheme(server)).ok());
         Ok(Self {
-            server: server.ok_or_else(|| invalid("`server` is not a URL"))?,
+            server: server.ok_or_else(|| invalid("`server` is not a URL"))?.into(),
             identity,
             token: present(user.token).map(Into::into),
             token_file: resolve(user.token_file),

@@ -35,9 +35,11 @@ fn on_change_runs_for_each_new_token_and_for_nothing_else() {
         let imds = Imds::caching(3600);
         let mut agent = with_recorder(
             &(imds.section("t") + "on_change = ['./hook', '$(id); *']"),
-            "$1 $OS_PASSWORD$(cat $HOSTKEEL_TOKEN_FILE)",
+            "$1 $OS_PASSWORD$AWS_SECRET_ACCESS_KEY$AZURE_CLIENT_SECRET$(cat $HOSTKEEL_TOKEN_FILE)",
         );
-        agent.set_env("OS_PASSWORD", "withheld");
+        for credential in ["OS_PASSWORD", "AWS_SECRET_ACCESS_KEY", "AZURE_CLIENT_SECRET"] {
+            agent.set_env(credential, "withheld");
+        }
         agent.start();
         let first = agent.token("t");
         await_calls(&agent, &[&format!("$(id); * {first}")]);

@@ -22,6 +22,7 @@ pub use self::request::{Query, Resource};
 use super::http::{self, Limit, Reply};
 use super::kubeconfig::Kubeconfig;
 use super::{Error, quote};
+use crate::config::RedactedUrl;
 use crate::duration::{MINUTE, human};
 
 pub const MANAGER_PREFIX: &str = "hostkeel-";
@@ -46,7 +47,7 @@ const MAX_THROTTLE_WAIT: Duration = Duration::from_secs(5);
 /// Make one for each round of calls, so that a renewed kubeconfig is picked up.
 pub struct Api {
     client: http::Client,
-    server: Url,
+    server: RedactedUrl,
     token: Option<SecretString>,
     kubeconfig: PathBuf,
 }
@@ -171,7 +172,7 @@ impl Api {
     }
 
     fn url(&self, steps: &[&str]) -> Result<Url, Error> {
-        let mut url = self.server.clone();
+        let mut url = Url::clone(&self.server);
         let is_plain = !steps.iter().any(|step| ["", ".", ".."].contains(step));
         url.path_segments_mut()
             .ok()

@@ -53,7 +53,8 @@ pub fn load(tls: &Tls) -> Result<ClientConfig, Error> {
 /// For `hostkeel validate`, where a token is sent to `url`: reads the files of `tls`, and gives warnings.
 pub fn validate(url: &Url, tls: &Tls) -> Result<Vec<String>, Error> {
     load(tls)?;
-    let warning = format!("the token would travel to {url} in the clear; use https://");
+    let shown = crate::config::RedactedUrl::from(url.clone());
+    let warning = format!("the token would travel to {shown} in the clear; use https://");
     Ok(Vec::from_iter((!is_private(url)).then_some(warning)))
 }
 

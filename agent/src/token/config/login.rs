@@ -88,7 +88,7 @@ pub fn azure(keys: &Keys) -> Result<Azure, BadKey> {
 fn server(key: &'static str, url: &Option<HttpUrl>, paths: &[&str]) -> Result<Option<Url>, BadKey> {
     let Some(HttpUrl(url)) = url.clone() else { return Ok(None) };
     require(is_private(&url), key, "must begin with https://")?;
-    let is_bare = paths.contains(&url.path().trim_end_matches('/')) && url.query().is_none();
+    let is_bare = paths.contains(&url.path().trim_end_matches('/'));
     require(is_bare, key, "takes only a scheme, a host and a port")?;
     Ok(Some(url))
 }

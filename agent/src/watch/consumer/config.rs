@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::{BadKey, Command, Hook, Period, bad_key, require};
+use crate::config::{BadKey, Command, CommandLine, Hook, Period, bad_key, require};
 use crate::remote;
 use crate::token::config::{Issuer, Keystone};
 use crate::watch::backup::config::Backup;
@@ -24,8 +24,8 @@ pub struct Consumer {
     pub identity_key: String,
     /// What to assume until there is a token.
     pub login: Login,
-    /// The program's name, then whole arguments. Never empty.
-    pub process: Vec<String>,
+    /// The program's name, then whole arguments.
+    pub process: CommandLine,
     pub restart: Option<Restart>,
 }
 
@@ -119,11 +119,9 @@ impl Kind for Consumer {
                 Issuer::Azure(azure) => (azure.identity_key(), Login::Shared, None),
                 Issuer::Keystone(keystone) => (token.clone(), Login::Own, Some(keystone.clone())),
             };
-        require(
-            process.first().is_some_and(|program| !program.contains(" -")),
-            "process",
-            r#"must list a program and arguments, as in ["etcd-manager", "--cluster-name=etcd"]"#,
-        )?;
+        let form = r#"must list a program and arguments, as in ["etcd-manager", "--cluster-name=etcd"]"#;
+        let process = CommandLine::new(process).filter(|line| !line.expose()[0].contains(" -"));
+        let process = process.ok_or_else(|| bad_key("process", form))?;
         let (signal, command) = (keys.signal.map(|name| name.0), config.hook(keys.restart));
         require(signal.is_none() || command.is_none(), "restart", "give only one of signal and restart")?;
         // The guards are checked even with no restart, so that turning one on brings no surprise.

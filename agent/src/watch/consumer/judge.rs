@@ -28,7 +28,7 @@ pub struct Seen {
 }
 
 pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Verdict {
-    let command = config.process.join(" ");
+    let command = &config.process;
     let by_hand = "Read the program's log, and restart it by hand; the agent asks no process twice";
     let restarting = |what: &str| {
         // A restart that began in time is no failure. One that began late is no recovery yet.
@@ -107,7 +107,7 @@ fn judge_token(
             ),
         ),
     };
-    let message = format!("the token of {} (process {}) {expiry}", config.process[0], process.pid);
+    let message = format!("the token of {} (process {}) {expiry}", config.process, process.pid);
     match (obstacle, &config.restart) {
         (Some(Obstacle { cause, hint, is_lasting: true }), _) if reason != Reason::TokenExpired => {
             Verdict::new(
@@ -163,7 +163,7 @@ mod tests {
             identity_key: String::new(),
             token: "t".into(),
             login: Login::Shared,
-            process: vec!["p".into()],
+            process: crate::config::CommandLine::new(vec!["p".into()]).unwrap(),
             restart: restarts.then_some(restart),
         };
         judge(&config, seen, at(now))

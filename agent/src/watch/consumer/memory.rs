@@ -2,6 +2,8 @@
 
 use std::io;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use super::history::History;
@@ -11,6 +13,8 @@ use crate::host::store::Store;
 use crate::watch::consumer::config::{Consumer, Method};
 use crate::watch::consumer::restart::{Attempt, Obstacle, record_unreadable};
 
+const DIGEST_PREFIX: &str = "sha256:";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
     boot_id: String,
@@ -18,7 +22,7 @@ pub struct Memory {
     #[serde(rename = "whose")]
     identity_key: String,
     pub history: History,
-    /// The program and the way of restarting it that `attempt` belongs to.
+    /// The program and the way of restarting it that `attempt` belongs to, as a digest of each word.
     #[serde(rename = "order")]
     restart_key: Vec<String>,
     pub attempt: Option<Attempt>,
@@ -31,12 +35,17 @@ impl Memory {
         let stored = store.load::<Self>(&file_name(name)).await.map_err(record_unreadable)?;
         let boot_id = boot_id();
         // No process outlives a boot, and a lease runs out by itself.
-        let stored = stored.filter(|stored| stored.boot_id == boot_id).unwrap_or_default();
+        let mut stored = stored.filter(|stored| stored.boot_id == boot_id).unwrap_or_default();
+        // Earlier releases stored the words themselves.
+        if !stored.restart_key.iter().all(|word| word.starts_with(DIGEST_PREFIX)) {
+            stored.restart_key = digests(&stored.restart_key);
+        }
         let (identity_key, restart_key) = (config.identity_key.clone(), restart_key(config));
         let history = if stored.identity_key == identity_key { stored.history } else { History::default() };
         // A corrected config may restart the same process again.
         let attempt = stored.attempt.filter(|_| stored.restart_key == restart_key);
-        let last_process = stored.last_process.filter(|_| stored.restart_key.starts_with(&config.process));
+        let is_same_program = stored.restart_key.starts_with(&digests(config.process.expose()));
+        let last_process = stored.last_process.filter(|_| is_same_program);
         Ok(Self { boot_id, identity_key, history, restart_key, attempt, last_process })
     }
 
@@ -48,10 +57,16 @@ impl Memory {
 fn restart_key(config: &Consumer) -> Vec<String> {
     let method = match config.restart.as_ref().map(|restart| &restart.method) {
         Some(Method::Signal(signal)) => vec![signal.to_string()],
-        Some(Method::Command(hook)) => [&hook.program].into_iter().chain(&hook.arguments).cloned().collect(),
+        Some(Method::Command(hook)) => hook.command.expose().to_vec(),
         None => Vec::new(),
     };
-    [config.process.clone(), method].concat()
+    digests(&[config.process.expose(), &method[..]].concat())
+}
+
+/// An argument may be a password, so only its digest is stored.
+fn digests(words: &[String]) -> Vec<String> {
+    let salted = |word: &String| digest(&SHA256, format!("{}{word}", boot_id()).as_bytes());
+    words.iter().map(|word| format!("{DIGEST_PREFIX}{}", BASE64_STANDARD.encode(salted(word)))).collect()
 }
 
 fn file_name(name: &str) -> String {

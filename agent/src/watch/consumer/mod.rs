@@ -140,7 +140,7 @@ impl ConsumerWatcher {
         if is_settled && Uptime::now() < self.next_scan {
             return Ok(false);
         }
-        let found = process::find(&self.config.process).await?;
+        let found = process::find(self.config.process.expose()).await?;
         self.next_scan = Uptime::now() + self.interval(5, 2 * MINUTE);
         let has_changed = found != self.seen.processes;
         if has_changed {

@@ -8,9 +8,8 @@ use futures_util::future::LocalBoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_inline_default::serde_inline_default;
-use url::Url;
 
-use crate::config::{AnyUrl, BadKey, FilePath, Period, SecretFile, Tls, require};
+use crate::config::{AnyUrl, BadKey, FilePath, Period, RedactedUrl, SecretFile, Tls, require};
 use crate::duration::{SECOND, human};
 use crate::remote;
 use crate::remote::kubeconfig::Kubeconfig;
@@ -22,7 +21,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reach {
     /// `http`, `https` or `tcp`, with a host and a port.
-    pub url: Url,
+    pub url: RedactedUrl,
     pub tls: Tls,
     /// In place of `tls`.
     pub kubeconfig: Option<PathBuf>,

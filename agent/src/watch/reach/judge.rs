@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rustls::Error as TlsError;
-use url::Position;
 
 use super::attempt::{Attempt, Failure, Path};
 use super::failure::{of_failure, tls_error};
@@ -76,7 +75,7 @@ fn of_endpoint(config: &Reach, attempt: &Attempt, now: Timestamp) -> Verdict {
         (None, None) => (Reason::Ok, "the connection is accepted".into(), String::new()),
     };
     // A query may hold a signature.
-    let mut message = format!("{}: {what}", &config.url[..Position::AfterPath]);
+    let mut message = format!("{}: {what}", config.url);
     if let Some(proxy) = &attempt.proxy {
         message += &format!("; through the proxy {proxy}");
     }
@@ -97,7 +96,7 @@ mod tests {
     use crate::watch::reach::attempt::Step;
 
     fn verdict(attempt: Attempt) -> Verdict {
-        let url = "https://api/readyz?sig=hush".parse().unwrap();
+        let url = url::Url::parse("https://api/readyz?sig=hush").unwrap().into();
         judge(
             &Reach { url, tls: Default::default(), kubeconfig: None, every: DAY, timeout: DAY },
             &attempt,

@@ -108,7 +108,7 @@ impl ConsumerWatcher {
         attempt: &Attempt,
     ) -> Result<(), Obstacle> {
         let old = target.process;
-        if !process::find(&self.config.process).await.is_ok_and(|found| found == [old]) {
+        if !process::find(self.config.process.expose()).await.is_ok_and(|found| found == [old]) {
             self.next_scan = Uptime::default();
             return Err(Obstacle::new("it may no longer be the only process that matches", ""));
         }

@@ -27,8 +27,8 @@ pub async fn check(
         check_kubelet(process).await?;
     }
     if let Some(keystone) = restart.keystone.clone() {
-        let words = consumer.process.clone();
-        unblock(move || check_own_secret(&words, &keystone)).await?;
+        let line = consumer.process.clone();
+        unblock(move || check_own_secret(line.expose(), &keystone)).await?;
     }
     for (name, reach) in &restart.requires {
         check_answers(name, reach, context).await?;
