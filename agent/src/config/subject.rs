@@ -12,6 +12,9 @@ const MAX_NAME_LENGTH: usize = 128;
 pub struct Subject(String);
 
 impl Subject {
+    /// The names that a `[host]` section may have.
+    pub const HOST_PARTS: [&str; 4] = ["memory", "cpu", "clock", "limits"];
+
     pub fn new(kind: &str, name: &str) -> Self {
         Self(format!("{kind}:{name}"))
     }
@@ -25,6 +28,8 @@ impl Subject {
             "a name matches [A-Za-z0-9][A-Za-z0-9_-]* and has at most {MAX_NAME_LENGTH} characters"
         );
         ensure!(subject != Self::kernel_routes(), "this name is taken by the host's own routes");
+        let is_known = kind != "host" || Self::HOST_PARTS.contains(&name);
+        ensure!(is_known, "the parts of the host are {}", Self::HOST_PARTS.join(", "));
         Ok(subject)
     }
 

@@ -68,6 +68,18 @@ pub fn boot_id() -> String {
     ID.get_or_init(read).clone()
 }
 
+/// The kernel's bound on the error of the wall clock. A time service lowers it, and it grows by 0.5 ms a second.
+#[allow(unsafe_code)]
+pub fn max_error() -> io::Result<Duration> {
+    // SAFETY: `timex` holds only integers, so zeros are a valid value. With `modes` zero, the call only fills it in.
+    let (result, state) = unsafe {
+        let mut state: nix::libc::timex = std::mem::zeroed();
+        (nix::libc::adjtimex(&mut state), state)
+    };
+    nix::Error::result(result)?;
+    Ok(Duration::from_micros(state.maxerror.try_into().unwrap_or(0)))
+}
+
 /// Tells when the wall clock is set, which the kernel also does on resume.
 pub struct ClockSteps(AsyncFd<OwnedFd>);
 

@@ -13,6 +13,7 @@ pub mod consumer;
 mod driver;
 pub mod etcd;
 pub mod file;
+pub mod host;
 pub mod kubernetes;
 pub mod mount;
 mod notify;
@@ -45,6 +46,7 @@ use crate::token::Tokens;
 /// Every kind of section. A section may refer to those of the kinds above it.
 pub const KINDS: &[KindEntry] = &[
     kind::<crate::token::config::Token>(),
+    kind::<host::Host>(),
     kind::<mount::config::Mount>(),
     kind::<route::config::Route>(),
     kind::<cloud_routes::config::CloudRoutes>(),
