@@ -1,0 +1,322 @@
+//! What the agent needs of one pod's manifest. No type here can be printed, since flags and variables hold secrets.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use url::Url;
+
+use crate::host::process::flag_value;
+use crate::yaml;
+
+#[derive(Clone, PartialEq)]
+pub struct Manifest {
+    /// Without the node's name, which the kubelet appends. Empty if the manifest has none.
+    pub name: String,
+    pub namespace: String,
+    /// Most manifests leave it to the kubelet.
+    pub uid: Option<String>,
+    pub host_network: bool,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub host_paths: Vec<HostPath>,
+    is_pod: bool,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    /// `Always`, `IfNotPresent` or `Never`.
+    pub pull_policy: Option<String>,
+    /// The command, then its arguments.
+    pub words: Vec<String>,
+    /// Absent unless the probe is an `httpGet`.
+    pub liveness: Option<HttpProbe>,
+    pub readiness: Option<HttpProbe>,
+    env: Vec<(String, String)>,
+    /// A path in the container, and the host's path behind it.
+    mounts: Vec<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct HostPath {
+    pub path: PathBuf,
+    /// Such as `File` or `DirectoryOrCreate`. Empty if the kubelet checks nothing.
+    pub kind: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct HttpProbe {
+    /// Its host is 127.0.0.1 where the manifest names none.
+    pub url: Url,
+    /// If not, the kubelet asks the pod's own address.
+    pub names_host: bool,
+    pub headers: Vec<(String, String)>,
+}
+
+impl Manifest {
+    /// This takes more than the kubelet does: see [`Self::refusal`].
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        // The parser's own error could quote a password.
+        let pod: written::Pod =
+            yaml::parse_as(text).map_err(|_| anyhow!("cannot be read as a pod's manifest"))?;
+        let metadata = pod.metadata.unwrap_or_default();
+        let volumes = pod.spec.volumes.unwrap_or_default();
+        let read = |all: Vec<_>| all.into_iter().map(|one| Container::of(one, &volumes)).collect();
+        let host_paths = volumes
+            .iter()
+            .filter_map(|volume| volume.host_path.as_ref())
+            .map(|host| HostPath { path: host.path.clone(), kind: host.r#type.clone().unwrap_or_default() });
+        Ok(Self {
+            name: metadata.name.unwrap_or_default(),
+            namespace: metadata.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into()),
+            uid: metadata.uid,
+            host_network: pod.spec.host_network.is_some_and(|text| text.eq_ignore_ascii_case("true")),
+            containers: read(pod.spec.containers),
+            init_containers: read(pod.spec.init_containers.unwrap_or_default()),
+            host_paths: host_paths.collect(),
+            is_pod: pod.kind.as_deref() == Some("Pod") && pod.api_version.as_deref() == Some("v1"),
+        })
+    }
+
+    /// Why the kubelet would not run it. This follows the file's name in a sentence.
+    pub fn refusal(&self) -> Option<&'static str> {
+        let is_incomplete = |container: &Container| container.name.is_empty() || container.image.is_empty();
+        if !self.is_pod {
+            Some("lacks `apiVersion: v1` or `kind: Pod`")
+        } else if self.name.is_empty() {
+            Some("has no `metadata.name`")
+        } else if self.containers.is_empty() {
+            Some("has no container")
+        } else if self.containers.iter().any(is_incomplete) {
+            Some("has a container with no name or no image")
+        } else {
+            None
+        }
+    }
+
+    pub fn is_same_pod(&self, other: &Self) -> bool {
+        !self.name.is_empty() && self.name == other.name && self.namespace == other.namespace
+    }
+}
+
+impl Container {
+    fn of(container: written::Container, volumes: &[written::Volume]) -> Self {
+        let on_host = |mount: written::VolumeMount| {
+            let volume = volumes.iter().find(|volume| volume.name == mount.name)?;
+            let path = volume.host_path.as_ref()?.path.join(mount.sub_path.unwrap_or_default());
+            Some((mount.mount_path, path))
+        };
+        let ports = container.ports.unwrap_or_default();
+        let probe = |probe: Option<written::Probe>| HttpProbe::of(probe?.http_get?, &ports);
+        Self {
+            name: container.name.unwrap_or_default(),
+            image: container.image.unwrap_or_default(),
+            pull_policy: container.image_pull_policy,
+            words: words([container.command, container.args].into_iter().flatten().flatten().collect()),
+            liveness: probe(container.liveness_probe),
+            readiness: probe(container.readiness_probe),
+            env: pairs(container.env),
+            mounts: container.volume_mounts.into_iter().flatten().filter_map(on_host).collect(),
+        }
+    }
+
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        flag_value(&self.words, name)
+    }
+
+    /// The host's path for the file that a flag names.
+    pub fn file(&self, flag: &str) -> Option<PathBuf> {
+        self.flag(flag).map(|path| self.on_host(path.as_ref()))
+    }
+
+    /// The host's path for a path in the container.
+    pub fn on_host(&self, path: &Path) -> PathBuf {
+        let mounts =
+            self.mounts.iter().filter_map(|(inside, host)| Some((path.strip_prefix(inside).ok()?, host)));
+        let nearest = mounts.min_by_key(|(rest, _)| rest.components().count());
+        let path = nearest.map_or_else(|| Path::new("/").join(path), |(rest, host)| host.join(rest));
+        path.components().collect()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.env.iter().find(|(own, _)| own == name)?;
+        Some(value.as_str()).filter(|value| !value.is_empty())
+    }
+}
+
+impl HttpProbe {
+    fn of(get: written::HttpGet, ports: &[written::Port]) -> Option<Self> {
+        let named = ports.iter().find(|port| port.name.as_ref() == Some(&get.port));
+        let port: u16 = named.map_or(&get.port, |port| &port.container_port).parse().ok()?;
+        let scheme = if get.scheme.as_deref() == Some("HTTPS") { "https" } else { "http" };
+        let path = get.path.unwrap_or_default();
+        let mut url =
+            Url::parse(&format!("{scheme}://127.0.0.1:{port}/{}", path.trim_start_matches('/'))).ok()?;
+        let host = get.host.filter(|host| !host.is_empty());
+        if let Some(host) = &host {
+            match host.parse() {
+                Ok(address) => url.set_ip_host(address).ok()?,
+                Err(_) => url.set_host(Some(host)).ok()?,
+            }
+        }
+        Some(Self { url, names_host: host.is_some(), headers: pairs(get.http_headers) })
+    }
+}
+
+fn pairs(list: Option<Vec<written::Pair>>) -> Vec<(String, String)> {
+    list.into_iter().flatten().map(|pair| (pair.name, pair.value.unwrap_or_default())).collect()
+}
+
+/// kops has long started its programs through `sh -c`, with all their flags in one string.
+fn words(argv: Vec<String>) -> Vec<String> {
+    match argv.as_slice() {
+        [_, option, script, ..] if option == "-c" => {
+            script.split_whitespace().map(|word| word.replace(['\'', '"'], "")).collect()
+        }
+        _ => argv,
+    }
+}
+
+/// The manifest as it is written. Every scalar is text.
+mod written {
+    use std::path::PathBuf;
+
+    use serde::Deserialize;
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct Pod {
+        pub api_version: Option<String>,
+        pub kind: Option<String>,
+        pub metadata: Option<Metadata>,
+        pub spec: Spec,
+    }
+
+    #[derive(Default, Deserialize)]
+    pub struct Metadata {
+        pub name: Option<String>,
+        pub namespace: Option<String>,
+        pub uid: Option<String>,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct Spec {
+        pub containers: Vec<Container>,
+        pub init_containers: Option<Vec<Container>>,
+        pub volumes: Option<Vec<Volume>>,
+        pub host_network: Option<String>,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct Container {
+        pub name: Option<String>,
+        pub image: Option<String>,
+        pub image_pull_policy: Option<String>,
+        pub command: Option<Vec<String>>,
+        pub args: Option<Vec<String>>,
+        pub env: Option<Vec<Pair>>,
+        pub ports: Option<Vec<Port>>,
+        pub liveness_probe: Option<Probe>,
+        pub readiness_probe: Option<Probe>,
+        pub volume_mounts: Option<Vec<VolumeMount>>,
+    }
+
+    #[derive(Deserialize)]
+    pub struct Pair {
+        pub name: String,
+        pub value: Option<String>,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct Port {
+        pub name: Option<String>,
+        #[serde(default)]
+        pub container_port: String,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct Probe {
+        pub http_get: Option<HttpGet>,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct HttpGet {
+        pub scheme: Option<String>,
+        pub host: Option<String>,
+        #[serde(default)]
+        pub port: String,
+        pub path: Option<String>,
+        pub http_headers: Option<Vec<Pair>>,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct VolumeMount {
+        pub name: String,
+        pub mount_path: PathBuf,
+        pub sub_path: Option<PathBuf>,
+    }
+
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub struct Volume {
+        pub name: String,
+        pub host_path: Option<HostPath>,
+    }
+
+    #[derive(Deserialize)]
+    pub struct HostPath {
+        pub path: PathBuf,
+        pub r#type: Option<String>,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_probe_becomes_the_url_that_the_kubelet_asks() {
+        for (get, url) in [
+            ("{port: 80}", Some("http://127.0.0.1:80/")),
+            (
+                "{port: probe, path: /livez, host: 192.0.2.4, scheme: HTTPS}",
+                Some("https://192.0.2.4:6443/livez"),
+            ),
+            (
+                "{port: 2381, path: 'health?serializable=true', host: '::1'}",
+                Some("http://[::1]:2381/health?serializable=true"),
+            ),
+            ("{port: 81, path: '@example.com/'}", Some("http://127.0.0.1:81/@example.com/")),
+            ("{port: unknown}", None),
+        ] {
+            let container = format!(
+                "{{ports: [{{name: probe, containerPort: 6443}}], livenessProbe: {{httpGet: {get}}}}}"
+            );
+            let manifest = Manifest::parse(&format!("spec: {{containers: [{container}]}}")).unwrap();
+            let found = manifest.containers[0].liveness.as_ref().map(|probe| probe.url.clone());
+            assert_eq!(found, url.map(|url| url.parse().unwrap()), "{get}");
+        }
+    }
+
+    #[test]
+    fn what_the_kubelet_would_refuse_is_named() {
+        let good =
+            "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: b}]}}";
+        assert_eq!(Manifest::parse(good).unwrap().refusal(), None);
+        for (part, slip, why) in [
+            ("Pod", "Deployment", "kind"),
+            ("{name: a},", "{},", "metadata.name"),
+            ("{name: a, image: b}", "", "no container"),
+            ("image", "imag", "no image"),
+        ] {
+            assert!(Manifest::parse(&good.replace(part, slip)).unwrap().refusal().unwrap().contains(why));
+        }
+    }
+}
