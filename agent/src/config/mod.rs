@@ -1,6 +1,7 @@
 //! Loads and merges the config files, and reads their tables into serde structs. It knows no kind of section.
 
 mod fragments;
+mod paging;
 mod reader;
 mod redacted;
 mod settings;
@@ -11,6 +12,7 @@ mod value;
 use std::fmt::Display;
 
 pub use fragments::{Fragments, salvage};
+pub use paging::Paging;
 pub use reader::Reader;
 pub use redacted::{CommandLine, RedactedUrl};
 pub use settings::{Heartbeat, IdentityEndpoint, Metrics, Settings};

@@ -1,5 +1,6 @@
 //! The keys and tables that belong to no section.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_inline_default::serde_inline_default;
 
-use super::{Command, FilePath, Hook, NewFile, Period, SecretFile, SecretUrl};
+use super::{Command, FilePath, Hook, NewFile, Paging, Period, SecretFile, SecretUrl, paging};
 use crate::duration::{MINUTE, SECOND};
 
 /// These keys come before the first section.
@@ -37,13 +38,22 @@ pub struct Settings {
     /// Pending, and not a failure.
     #[serde(default)]
     pub startup_grace: Duration,
-    /// Runs when a condition changes, and again until it succeeds. It gets `HOSTKEEL_SUBJECT`, `HOSTKEEL_STATE`,
-    /// `HOSTKEEL_REASON`, `HOSTKEEL_MESSAGE` and `HOSTKEEL_HINT`.
+    /// Names the cluster in every page. The default is the installer's name for it, unless that is a stock one such
+    /// as `kubernetes`; or else the start of kube-system's UID.
+    #[serde(default, deserialize_with = "paging::cluster_name")]
+    pub cluster_name: Option<String>,
+    /// Labels for every page, such as `{ team = "core" }`. At most 32, with names of letters, digits and `_`.
+    #[serde(default, deserialize_with = "paging::labels")]
+    pub labels: BTreeMap<String, String>,
+    /// Runs when a fault begins or ends, and again until it succeeds. It gets `HOSTKEEL_SUBJECT`, `HOSTKEEL_STATE`,
+    /// `HOSTKEEL_REASON`, `HOSTKEEL_MESSAGE`, `HOSTKEEL_HINT` and more.
     on_condition: Option<Command>,
     /// After this long, a command is ended together with all that it started.
     #[serde_inline_default(Period(30 * SECOND))]
     hook_timeout: Period,
     pub identity_endpoint: Option<IdentityEndpoint>,
+    #[serde(default)]
+    pub paging: Paging,
     pub heartbeat: Option<Heartbeat>,
     #[serde(default)]
     pub metrics: Metrics,
@@ -123,7 +133,8 @@ pub struct Metrics {
     pub listen: Option<SocketAddr>,
 }
 
-/// Pings a dead man's switch while the agent makes progress, so that a dead VM pages too.
+/// Pings a dead man's switch, so that a dead VM pages too. The pings stop while the token tasks are stuck, and
+/// while every `[notify]` refuses the page of a failure.
 #[serde_inline_default]
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 pub struct Heartbeat {
