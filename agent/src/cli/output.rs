@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::selection::Selection;
 use super::{Exit, Failure, Outcome};
+use crate::config::Subject;
 use crate::duration::{SECOND, human};
 use crate::health::{Condition, Fault, State};
 use crate::text::wrap;
@@ -75,18 +76,19 @@ pub fn print_json(healthy: bool, conditions: &[Condition]) -> Result<(), Failure
 }
 
 pub fn table(conditions: &[Condition], now: Timestamp, coloured: bool, width: Option<usize>) -> String {
+    let conditions = symptoms_under_causes(conditions);
     let widest = |least: usize, cell: fn(&Condition) -> String| {
         conditions.iter().map(|row| cell(row).chars().count()).fold(least, usize::max)
     };
-    let (states, subjects) =
-        (widest(5, |row| row.state.to_string()), widest(7, |row| row.subject.to_string()));
+    let (states, subjects) = (widest(5, |row| row.state.to_string()), widest(7, subject_cell));
     let mut text = format!("{:states$}  {:subjects$}  SINCE  DETAIL\n", "STATE", "SUBJECT");
     // With little room beside the columns, the details go below them.
     let columns = states + subjects + 11;
     let indent = if width.is_some_and(|width| width < columns + MIN_DETAIL_WIDTH) { 4 } else { columns };
     let (room, line_break) =
         (width.map_or(usize::MAX, |width| width.saturating_sub(indent)), format!("\n{:indent$}", ""));
-    for condition @ Condition { subject, worst: Fault { state, since, .. }, .. } in conditions {
+    for &condition @ Condition { worst: Fault { state, since, .. }, .. } in &conditions {
+        let subject = subject_cell(condition);
         let age = human(SECOND * now.duration_since(*since).as_secs().try_into().unwrap_or(0));
         let colour = match state {
             State::Ok => 32,
@@ -108,22 +110,36 @@ pub fn table(conditions: &[Condition], now: Timestamp, coloured: bool, width: Op
     text
 }
 
-fn details(Fault { state, reason, message, hint, .. }: &Fault) -> impl Iterator<Item = String> {
+fn symptoms_under_causes(conditions: &[Condition]) -> Vec<&Condition> {
+    let place = |subject: &Subject| conditions.iter().position(|row| row.subject == *subject);
+    let mut rows = Vec::from_iter(conditions.iter().enumerate());
+    // A failure never goes down among the warnings.
+    let cause_above =
+        |own: usize, row: &Condition| place(row.caused_by.as_ref()?).filter(|&cause| cause < own);
+    rows.sort_by_cached_key(|&(own, row)| (cause_above(own, row).unwrap_or(own), own));
+    rows.into_iter().map(|(_, row)| row).collect()
+}
+
+fn subject_cell(condition: &Condition) -> String {
+    format!("{}{}", if condition.caused_by.is_some() { "  " } else { "" }, condition.subject)
+}
+
+fn details(Fault { state, reason, message, hint, caused_by, .. }: &Fault) -> impl Iterator<Item = String> {
     let first = if *state == State::Ok { message.clone() } else { format!("{reason}: {message}") };
-    [first, hint.clone()].into_iter().filter(|line| !line.is_empty())
+    let cause = caused_by.as_ref().map(|cause| format!("Caused by {cause}"));
+    [first].into_iter().chain(cause).chain([hint.clone()]).filter(|line| !line.is_empty())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Subject;
-    use crate::health::{Board, Reason, Verdict};
+    use crate::health::{Board, Findings, Reason};
 
     #[test]
     fn the_table_is_aligned_and_worst_first() {
         let board = Board::new(|_| ());
-        board.reporter(Subject::agent()).post(Verdict::ok("fine"));
-        board.reporter(Subject::new("mount", "etcd-main")).post(Verdict::new(
+        board.reporter(Subject::agent()).post(Findings::new("fine"));
+        board.reporter(Subject::new("mount", "etcd-main")).post(Fault::new(
             Reason::ReadOnly,
             "refuses writes",
             "Run fsck",
@@ -138,8 +154,8 @@ ok     agent:self       4m     fine
         assert_eq!(table(None), expected);
         assert_eq!(table(Some(80)), expected);
 
-        let long = Verdict::new(Reason::LowSpace, "one two three four five six seven eight", "Delete files");
-        let both = Verdict::worst([long, Verdict::new(Reason::FsErrors, "3 errors", "")]).unwrap();
+        let long = Fault::new(Reason::LowSpace, "one two three four five six seven eight", "Delete files");
+        let both = Findings::default().with([long, Fault::new(Reason::FsErrors, "3 errors", "")]);
         board.reporter(Subject::new("mount", "etcd-main")).post(both);
         let wrapped = "\
 warn   mount:etcd-main  4m     FsErrors: 3 errors
@@ -149,5 +165,26 @@ warn   mount:etcd-main  4m     FsErrors: 3 errors
 ";
         assert!(table(Some(65)).contains(wrapped), "{}", table(Some(65)));
         assert!(table(Some(40)).lines().all(|line| line.len() <= 40), "{}", table(Some(40)));
+    }
+
+    #[test]
+    fn a_symptom_stands_under_its_cause() {
+        let row = |kind, reason, cause: Option<&str>| {
+            let caused_by = cause.map(|kind| Subject::new(kind, "a"));
+            Condition::new(Subject::new(kind, "a"), Fault { caused_by, ..Fault::new(reason, "bad", "") })
+        };
+        let rows = [
+            row("mount", Reason::Full, None),
+            row("route", Reason::NoRoute, None),
+            row("etcd", Reason::Unhealthy, Some("mount")),
+        ];
+        let expected = "\
+STATE  SUBJECT   SINCE  DETAIL
+fail   mount:a   9s     Full: bad
+fail     etcd:a  9s     Unhealthy: bad
+                        Caused by mount:a
+fail   route:a   9s     NoRoute: bad
+";
+        assert_eq!(table(&rows, Timestamp::default() + 9 * SECOND, false, None), expected);
     }
 }

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
+use super::causes::{self, Conditions, DirectCause};
 use super::{Change, Condition, Fault, Findings, Gauge, History, Labels, Reason, State};
 use crate::config::Subject;
 use crate::text::printable;
@@ -16,7 +17,8 @@ use crate::text::printable;
 type Gauges = BTreeMap<(Subject, Gauge), Vec<(Labels, f64)>>;
 
 pub struct Board {
-    conditions: RefCell<BTreeMap<Subject, Condition>>,
+    conditions: RefCell<Conditions>,
+    direct_cause: RefCell<Box<DirectCause>>,
     gauges: RefCell<Gauges>,
     pub history: RefCell<History>,
     on_change: Box<dyn Fn(Change)>,
@@ -33,6 +35,7 @@ impl Board {
     pub fn new(on_change: impl Fn(Change) + 'static) -> Rc<Self> {
         Rc::new(Self {
             conditions: RefCell::default(),
+            direct_cause: RefCell::new(Box::new(|_, _, _| None)),
             gauges: RefCell::default(),
             history: RefCell::default(),
             on_change: Box::new(on_change),
@@ -61,6 +64,11 @@ impl Board {
         }
     }
 
+    pub fn set_direct_cause(&self, direct_cause: Box<DirectCause>) {
+        *self.direct_cause.borrow_mut() = direct_cause;
+        self.find_causes().into_iter().for_each(|before| self.announce_since(before));
+    }
+
     pub fn reporter(self: &Rc<Self>, subject: Subject) -> Reporter {
         Reporter { board: self.clone(), subject }
     }
@@ -73,14 +81,15 @@ impl Board {
         self.conditions.borrow().get(subject).cloned()
     }
 
-    /// Worst first, then by subject.
+    /// Worst first, then causes before symptoms, then by subject.
     pub fn conditions(&self) -> Vec<Condition> {
         let mut conditions: Vec<_> = self.conditions.borrow().values().cloned().collect();
         for condition in &mut conditions {
             let until = self.silences.borrow().get(&condition.subject).copied();
             condition.silenced_until = until.filter(|until| Timestamp::now() < *until);
         }
-        conditions.sort_by_key(|condition| std::cmp::Reverse(condition.state));
+        conditions
+            .sort_by_key(|condition| (std::cmp::Reverse(condition.state), condition.caused_by.is_some()));
         conditions
     }
 
@@ -146,8 +155,9 @@ impl Board {
             for text in [&mut fault.key, &mut fault.message, &mut fault.hint] {
                 *text = printable(text);
             }
-            let standing = old.as_ref().and_then(|old| old.find(fault)).map(|fault| fault.since);
-            fault.since = standing.or(past.resumed(fault)).unwrap_or(now);
+            let standing = old.as_ref().and_then(|old| old.find(fault));
+            fault.since = standing.map(|standing| standing.since).or(past.resumed(fault)).unwrap_or(now);
+            fault.caused_by = standing.and_then(|standing| standing.caused_by.clone());
         }
         entries.sort_by_key(|fault| (std::cmp::Reverse(fault.state), fault.reason));
         let worst = entries.remove(0);
@@ -155,9 +165,37 @@ impl Board {
         past.note(old.as_ref().map(|old| old.reason), &condition);
         drop(history);
 
-        self.conditions.borrow_mut().insert(subject.clone(), condition.clone());
-        if old.as_ref().is_none_or(|old| outline(old) != outline(&condition)) {
-            self.announce(Change { before: old.as_ref(), now: &condition });
+        let is_news = old.as_ref().is_none_or(|old| outline(old) != outline(&condition));
+        self.conditions.borrow_mut().insert(subject.clone(), condition);
+        if is_news {
+            let others = self.find_causes().into_iter().filter(|before| before.subject != *subject);
+            if let Some(now) = self.condition(subject) {
+                self.announce(Change { before: old.as_ref(), now: &now });
+            }
+            others.for_each(|before| self.announce_since(before));
+        }
+    }
+
+    /// Sets `caused_by` everywhere. Gives the conditions in which it has changed, as they were before.
+    fn find_causes(&self) -> Vec<Condition> {
+        let (mut all, direct) = (self.conditions.borrow_mut(), self.direct_cause.borrow());
+        let mut changed = Vec::new();
+        for condition in all.values().filter(|condition| condition.reason != Reason::Ok) {
+            let root = |fault| causes::root(&condition.subject, fault, &all, &**direct);
+            let roots = Vec::from_iter(condition.entries().map(root));
+            if !condition.entries().map(|fault| &fault.caused_by).eq(&roots) {
+                let mut now = condition.clone();
+                let faults = [&mut now.worst].into_iter().chain(&mut now.others);
+                faults.zip(roots).for_each(|(fault, root)| fault.caused_by = root);
+                changed.push(now);
+            }
+        }
+        changed.into_iter().filter_map(|now| all.insert(now.subject.clone(), now)).collect()
+    }
+
+    fn announce_since(&self, before: Condition) {
+        if let Some(now) = self.condition(&before.subject) {
+            self.announce(Change { before: Some(&before), now: &now });
         }
     }
 
@@ -263,6 +301,7 @@ impl Reporter {
                     .announce(Change { before: Some(&old), now: &Condition::no_longer_watched(subject) });
             }
             changes.send_replace(());
+            self.board.find_causes().into_iter().for_each(|before| self.board.announce_since(before));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Conditions: what is true of each subject now. Every report is a view of the [`Board`].
 
 mod board;
+mod causes;
 mod condition;
 mod fault;
 mod findings;
@@ -11,6 +12,7 @@ mod reason;
 mod troubles;
 
 pub use board::{Board, Reporter};
+pub use causes::Conditions;
 pub use condition::{Change, Condition};
 pub use fault::{Fault, State, Urgency, Verdict};
 pub use findings::Findings;

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::config::{Access, Metrics};
 use crate::duration::SECOND;
-use crate::health::{Board, Gauge, Labels, Reason, Trouble, Troubles, Verdict};
+use crate::health::{Board, Fault, Gauge, Labels, Reason, Trouble, Troubles};
 use crate::host::blocking::unblock_on;
 use crate::host::http_server::{self, Response};
 use crate::host::publish::{self, Protected};
@@ -77,7 +77,7 @@ async fn keep_textfile(context: &Context, path: &Path, board: &Board, trouble: T
         };
         let written = unblock_on("textfile".into(), path, write).await;
         let hint = "Check that [metrics] textfile names a .prom file in a writable directory";
-        trouble.set(written.err().map(|error| Verdict::new(Reason::ServeFailed, error.to_string(), hint)));
+        trouble.set(written.err().map(|error| Fault::new(Reason::ServeFailed, error.to_string(), hint)));
         sleep(SECOND).await;
         let _ = timeout(29 * SECOND, changes.changed()).await;
     }
@@ -162,17 +162,28 @@ fn render(board: &Board, now: Timestamp) -> String {
 mod tests {
     use super::*;
     use crate::config::Subject;
+    use crate::health::Findings;
 
     #[test]
     fn a_mount_path_stays_text_in_a_label_and_a_backup_ages() {
         let board = Board::new(|_| ());
-        board.reporter(Subject::new("mount", r#"/a"b\c"#)).post(Verdict::ok(""));
-        board.reporter(Subject::new("backup", "main")).gauge(Gauge::NewestBackup, Some(40.0));
+        board.reporter(Subject::new("mount", r#"/a"b\c"#)).post(Findings::default());
+        let mut findings =
+            Findings::from(Fault::new(Reason::Stale, "", ""))
+                .with([Fault::new(Reason::Corrupt, "", "").with_key("b")]);
+        findings.figure(Gauge::NewestBackup, 40.0);
+        board.reporter(Subject::new("backup", "main")).post_with_figures(findings);
         let text = render(&board, Timestamp::from_second(100).unwrap());
         assert!(
             text.contains(r#"hostkeel_condition{subject="mount:/a\"b\\c",state="ok",reason="Ok"} 1"#),
             "{text}"
         );
         assert!(text.contains(r#"hostkeel_backup_age_seconds{subject="backup:main"} 60"#), "{text}");
+        for fault in [r#"reason="Stale",key=""} 1"#, r#"reason="Corrupt",key="b"} 1"#] {
+            assert!(
+                text.contains(&format!(r#"hostkeel_fault{{subject="backup:main",state="fail",{fault}"#)),
+                "{text}"
+            );
+        }
     }
 }
