@@ -5,14 +5,17 @@ pub mod changes;
 pub mod clock;
 pub mod disk;
 pub mod http_server;
+pub mod logs;
 pub mod netlink;
 pub mod process;
 pub mod publish;
 pub mod rate_limiter;
 pub mod resolver;
 pub mod settle;
+pub mod shared;
 pub mod static_pod;
 pub mod store;
+pub mod systemd;
 pub mod writers;
 
 use std::os::fd::OwnedFd;

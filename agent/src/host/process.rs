@@ -84,6 +84,10 @@ pub async fn with_flags(flags: &'static [&'static str]) -> io::Result<Vec<Progra
 }
 
 impl Process {
+    pub fn with_id(pid: i32) -> Option<Self> {
+        stat(pid).map(|stat| stat.process)
+    }
+
     pub fn is_running(self) -> bool {
         stat(self.pid).is_some_and(|stat| stat.process == self)
     }

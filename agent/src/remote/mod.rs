@@ -1,6 +1,7 @@
 //! Other people's services.
 
 pub mod azure;
+pub mod cri;
 mod error;
 pub mod etcd;
 pub mod http;

@@ -20,6 +20,7 @@ mod notify;
 pub mod object;
 mod planned_restart;
 mod pod_network;
+pub mod program;
 pub mod reach;
 pub mod route;
 mod sections;
@@ -50,6 +51,7 @@ pub const KINDS: &[KindEntry] = &[
     kind::<mount::config::Mount>(),
     kind::<route::config::Route>(),
     kind::<cloud_routes::config::CloudRoutes>(),
+    kind::<program::config::Program>(),
     kind::<reach::config::Reach>(),
     kind::<file::config::File>(),
     kind::<cert::config::Cert>(),

@@ -16,6 +16,8 @@ pub struct Manifest {
     /// Most manifests leave it to the kubelet.
     pub uid: Option<String>,
     pub host_network: bool,
+    #[allow(dead_code)]
+    pub has_host_aliases: bool,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub host_paths: Vec<HostPath>,
@@ -71,6 +73,7 @@ impl Manifest {
             name: metadata.name.unwrap_or_default(),
             namespace: metadata.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into()),
             uid: metadata.uid,
+            has_host_aliases: pod.spec.host_aliases.is_some(),
             host_network: pod.spec.host_network.is_some_and(|text| text.eq_ignore_ascii_case("true")),
             containers: read(pod.spec.containers),
             init_containers: read(pod.spec.init_containers.unwrap_or_default()),
@@ -207,6 +210,7 @@ mod written {
         pub init_containers: Option<Vec<Container>>,
         pub volumes: Option<Vec<Volume>>,
         pub host_network: Option<String>,
+        pub host_aliases: Option<serde::de::IgnoredAny>,
     }
 
     #[derive(Deserialize)]

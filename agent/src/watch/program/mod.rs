@@ -1,0 +1,131 @@
+//! `[program.NAME]`: says whether a service or a static pod runs, and if not, why. It only reads.
+
+mod causes;
+mod cluster;
+pub mod config;
+mod container;
+mod database;
+mod history;
+mod judge;
+mod kubelet;
+mod manifests;
+mod part;
+mod pod;
+mod probe;
+mod unit;
+
+use futures_util::future::OptionFuture;
+
+use self::cluster::{Answer, Asker, Question};
+use self::config::{Program, Source};
+use self::history::{Expected, Plans, Signs};
+use self::manifests::Files;
+use self::part::Part;
+use self::pod::PodLooker;
+use self::unit::UnitLooker;
+use super::{CannotLook, Context, Now, Schedule, Watcher};
+use crate::duration::{MINUTE, SECOND};
+use crate::health::{Fault, Findings, Reason};
+use crate::host::changes::Subscription;
+use crate::host::clock::Uptime;
+use crate::host::process::Process;
+use crate::host::systemd::Unit;
+
+struct ProgramWatcher {
+    section: String,
+    looker: Looker,
+    asker: Asker,
+    plans: Plans,
+    manifests: Option<Subscription>,
+    /// Its end calls for a look.
+    process: Option<Process>,
+}
+
+enum Looker {
+    Unit(Box<UnitLooker>),
+    Pod(Box<PodLooker>),
+}
+
+/// What this host alone says of the program.
+struct Look {
+    target: Target,
+    parts: Vec<Part>,
+    signs: Signs,
+    process: Option<Process>,
+    question: Option<Question>,
+}
+
+struct Seen {
+    target: Target,
+    /// The unit, or each container.
+    parts: Vec<Part>,
+    answer: Answer,
+    expected: Expected,
+}
+
+enum Target {
+    Unit {
+        #[allow(dead_code)]
+        unit: Unit,
+        /// It is a kubelet that has no kubeconfig yet.
+        awaits_join: bool,
+    },
+    Pod(Files),
+}
+
+impl ProgramWatcher {
+    fn new(config: &Program, section: &str, context: &Context) -> Self {
+        let health = config.health.clone();
+        let (looker, manifests) = match &config.source {
+            Source::Unit(name) => (Looker::Unit(UnitLooker::new(name.clone(), health).into()), None),
+            Source::Manifest(path) => (
+                Looker::Pod(PodLooker::new(path.clone(), section, health).into()),
+                Some(context.changes.watch(vec![path.with_file_name("*")])),
+            ),
+        };
+        Self {
+            section: section.into(),
+            looker,
+            asker: Asker::default(),
+            plans: Plans::default(),
+            manifests,
+            process: None,
+        }
+    }
+}
+
+impl Watcher for ProgramWatcher {
+    type Seen = Seen;
+
+    fn schedule(&self) -> Schedule {
+        Schedule { every: 10 * SECOND, min_gap: SECOND, stuck_after: 2 * MINUTE }
+    }
+
+    async fn look(&mut self) -> Result<Seen, CannotLook> {
+        self.process = None;
+        let look = match &mut self.looker {
+            Looker::Unit(looker) => looker.look().await,
+            Looker::Pod(looker) => looker.look().await,
+        };
+        let hint = "Fix what the message names; the agent keeps trying";
+        let Look { target, parts, signs, process, question } =
+            look.map_err(|why| Fault::new(Reason::CheckFailed, why, hint))?;
+        self.process = process;
+        let healthy_run =
+            parts.iter().filter_map(Part::running_since).max().filter(|_| parts.iter().all(Part::is_well));
+        let expected = self.plans.observe(healthy_run, signs, Uptime::now());
+        Ok(Seen { target, parts, expected, answer: self.asker.ask(question).await })
+    }
+
+    fn judge(&self, seen: &Seen, now: &Now) -> Findings {
+        judge::judge(&self.section, seen, now)
+    }
+
+    async fn changed(&mut self) {
+        tokio::select! {
+            Some(()) = OptionFuture::from(self.manifests.as_ref().map(Subscription::changed)) => {}
+            Some(()) = OptionFuture::from(self.process.map(Process::ended)) => {}
+            else => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Looks at a systemd service.
+
+use std::path::PathBuf;
+
+use url::Url;
+
+use super::causes::{self, Cause, Origin};
+use super::cluster::Question;
+use super::database::Database;
+use super::history::{Exits, Signs};
+use super::kubelet::{self, Kubelet};
+use super::part::{Exit, Health, Part, State};
+use super::probe::Prober;
+use super::{Look, Target};
+use crate::host::clock::Uptime;
+use crate::host::process::flag_value;
+use crate::host::systemd::{self, Ending, Unit};
+use crate::host::{logs, unblock};
+
+/// Each runs a kubelet and a runtime of its own.
+const DISTRIBUTIONS: [&str; 4] = ["rke2-server", "rke2-agent", "k3s", "k3s-agent"];
+
+/// A runtime's unit, and the name of its CRI socket.
+const RUNTIMES: [(&str, &str); 3] =
+    [("containerd", "containerd.sock"), ("crio", "crio.sock"), ("cri-docker", "cri-dockerd.sock")];
+
+pub struct UnitLooker {
+    name: String,
+    health: Option<Url>,
+    prober: Prober,
+    exits: Exits,
+    database: Database,
+    previous: Option<Unit>,
+}
+
+impl UnitLooker {
+    pub fn new(name: String, health: Option<Url>) -> Self {
+        Self {
+            name,
+            health,
+            prober: Prober::default(),
+            exits: Exits::default(),
+            database: Database::default(),
+            previous: None,
+        }
+    }
+
+    pub async fn look(&mut self) -> Result<Look, String> {
+        let unit = systemd::unit(&self.name).await?;
+        let state = state_of(&unit);
+        self.note_exits(&unit, &state).await;
+        if let Some(exit) = self.exits.last_mut().filter(|_| self.name.starts_with("etcd"))
+            && !matches!(state, State::Running(_))
+            && let Some(data_dir) = etcd_data_dir(unit.clone()).await
+        {
+            self.database.explain(exit, &data_dir).await;
+        }
+        let mut part = self.exits.describe(Part::new(&self.name, state));
+
+        let kubelet = Kubelet::find().await;
+        let stem = self.name.trim_end_matches(".service");
+        let is_kubelet = self.name == kubelet::UNIT;
+        let runs_both = DISTRIBUTIONS.contains(&stem) && kubelet.kubeconfig.is_some();
+        let runtime = kubelet.socket.as_ref().filter(|socket| {
+            let is_own = |&(runtime, file): &(&str, &str)| runtime == stem && socket.ends_with(file);
+            runs_both || (RUNTIMES.iter().any(is_own) && !socket.starts_with("/run/k3s"))
+        });
+        if part.running_since().is_some() {
+            if let Some(url) =
+                self.health.as_ref().or(kubelet.healthz.as_ref().filter(|_| is_kubelet || runs_both))
+            {
+                part.health = self.prober.ask(url, &[]).await;
+            }
+            if let Some(socket) = runtime.filter(|_| part.is_well()) {
+                let listing = kubelet::containers(socket, "kube-system").await;
+                part.health =
+                    listing.map_or_else(|why| Health::Fails { why, blames_etcd: false }, |_| Health::Passes);
+            }
+        }
+        let was_started = unit.restarts == 0 && !matches!(part.state, State::Stopped(_));
+        Ok(Look {
+            process: unit.process,
+            signs: Signs { replaced: unit.started.filter(|_| was_started), renewed: None },
+            question: (kubelet.kubeconfig.clone().filter(|_| is_kubelet || runs_both))
+                .map(|kubeconfig| Question::Node { kubeconfig }),
+            parts: vec![part],
+            target: Target::Unit { unit, awaits_join: is_kubelet && kubelet.kubeconfig.is_none() },
+        })
+    }
+
+    async fn note_exits(&mut self, unit: &Unit, state: &State) {
+        let previous = self.previous.replace(unit.clone());
+        match previous.filter(|previous| previous.started != unit.started) {
+            // A start by a command resets systemd's count.
+            Some(previous) if unit.restarts <= previous.restarts => self.exits = Exits::from_run(0),
+            // systemd has started it again between two looks, and has forgotten how it ended.
+            Some(previous) if !self.exits.has(previous.restarts) || unit.restarts > previous.restarts + 1 => {
+                let ended = unit.started.unwrap_or_else(Uptime::now);
+                let cause = logged_cause(&previous).await;
+                let exit =
+                    |number, started| Exit { number, started, ended, ending: None, cause: cause.clone() };
+                if !self.exits.has(previous.restarts) {
+                    self.exits.note(exit(previous.restarts, previous.started.unwrap_or_default()), None);
+                }
+                if unit.restarts > previous.restarts + 1 {
+                    self.exits.note(exit(unit.restarts - 1, ended), None);
+                }
+            }
+            _ => {}
+        }
+        match (state, unit.ended) {
+            (State::Running(_), _) => self.exits.note_running(unit.restarts),
+            (State::Waiting(_) | State::Failed, Some((ended, ending))) => {
+                // The journal may lag behind the exit, so a later look tries again.
+                let is_explained = self.exits.last_mut().is_some_and(|exit| exit.cause.is_some());
+                if !self.exits.has(unit.restarts) || !is_explained {
+                    let cause = logged_cause(unit).await.or_else(|| cause_of_code(ending));
+                    let (number, started) = (unit.restarts, unit.started.unwrap_or(ended));
+                    self.exits.note(Exit { number, started, ended, ending: Some(ending), cause }, None);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn state_of(unit: &Unit) -> State {
+    match (unit.active_state.as_str(), unit.load_state.as_str()) {
+        ("active" | "reloading" | "refreshing", _) => State::Running(unit.started.unwrap_or_default()),
+        ("activating", _) if unit.sub_state.starts_with("auto-restart") => State::Waiting("has exited"),
+        ("activating", _) => State::Waiting("is starting"),
+        ("deactivating", _) if unit.result != "success" => State::Waiting("has exited"),
+        ("deactivating", _) => State::Stopped("is stopping"),
+        ("failed", _) => State::Failed,
+        (_, "not-found") => State::Stopped("does not exist"),
+        (_, "masked") => State::Stopped("is masked"),
+        (_, "bad-setting" | "error") => State::Stopped("has a unit file that systemd refuses"),
+        _ if unit.has_job => State::Waiting("waits for another unit"),
+        _ => State::Stopped("is stopped"),
+    }
+}
+
+/// The program's own lines of its last run.
+pub async fn last_log(unit: &Unit) -> Result<Vec<String>, String> {
+    if unit.invocation.is_empty() {
+        return Ok(Vec::new());
+    }
+    logs::of_journal(&[format!("_SYSTEMD_INVOCATION_ID={}", unit.invocation)]).await
+}
+
+async fn logged_cause(unit: &Unit) -> Option<Cause> {
+    causes::of_exit(&last_log(unit).await.ok()?)
+}
+
+/// systemd's own codes, for a program that it could not start.
+fn cause_of_code(ending: Ending) -> Option<Cause> {
+    let words = match ending {
+        Ending::Code(200) => "its working directory is missing",
+        Ending::Code(203) => "its program is missing, or cannot be run",
+        Ending::Code(216 | 217) => "its user or group does not exist",
+        _ => return None,
+    };
+    Some(Cause { words: words.into(), hint: "Restore that, or correct the unit", origin: Origin::Here })
+}
+
+async fn etcd_data_dir(unit: Unit) -> Option<PathBuf> {
+    unblock(move || {
+        let flag = flag_value(&unit.command_line(), "data-dir").map(String::from);
+        flag.or_else(|| unit.variables().remove("ETCD_DATA_DIR")).map(PathBuf::from)
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each look is the sub-state, systemd's count of restarts, and the seconds at which the run began and ended.
+    async fn crashes_after(looks: &[(&str, u32, u64, u64)]) -> u32 {
+        let mut looker = UnitLooker::new("a.service".into(), None);
+        for (sub_state, restarts, started, ended) in looks {
+            let active_state = if *sub_state == "running" { "active" } else { "activating" };
+            let unit = Unit::parse(&format!(
+                "ActiveState={active_state}\nSubState={sub_state}\nNRestarts={restarts}\nExecMainStatus=1\n\
+                 ExecMainStartTimestampMonotonic={started}000000\nExecMainExitTimestampMonotonic={ended}000000"
+            ));
+            looker.note_exits(&unit, &state_of(&unit)).await;
+        }
+        looker.exits.describe(Part::new("", State::Failed)).crashes
+    }
+
+    #[tokio::test]
+    async fn crashes_are_counted_also_where_no_look_saw_the_unit_down() {
+        let cases: [(&str, &[(&str, u32, u64, u64)], u32); 6] = [
+            ("a loop at the first look", &[("auto-restart", 7, 900, 901)], 8),
+            ("old restarts", &[("running", 7, 10, 0), ("running", 7, 10, 0)], 0),
+            ("one exit after a long run", &[("running", 0, 10, 0), ("running", 1, 900, 0)], 0),
+            ("a fast loop", &[("running", 0, 10, 0), ("running", 4, 900, 0)], 3),
+            (
+                "a slow loop",
+                &[("auto-restart", 0, 10, 11), ("running", 1, 21, 0), ("auto-restart", 1, 21, 22)],
+                2,
+            ),
+            ("started by a command", &[("auto-restart", 7, 900, 901), ("running", 0, 905, 0)], 0),
+        ];
+        for (case, looks, crashes) in cases {
+            assert_eq!(crashes_after(looks).await, crashes, "{case}");
+        }
+    }
+}
