@@ -22,6 +22,7 @@ pub struct Manifest {
     pub init_containers: Vec<Container>,
     pub host_paths: Vec<HostPath>,
     is_pod: bool,
+    lacks_volume: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -64,6 +65,8 @@ impl Manifest {
             yaml::parse_as(text).map_err(|_| anyhow!("cannot be read as a pod's manifest"))?;
         let metadata = pod.metadata.unwrap_or_default();
         let volumes = pod.spec.volumes.unwrap_or_default();
+        let mut mounts = pod.spec.containers.iter().flat_map(|container| &container.volume_mounts).flatten();
+        let lacks_volume = mounts.any(|mount| !volumes.iter().any(|volume| volume.name == mount.name));
         let read = |all: Vec<_>| all.into_iter().map(|one| Container::of(one, &volumes)).collect();
         let host_paths = volumes
             .iter()
@@ -78,6 +81,7 @@ impl Manifest {
             containers: read(pod.spec.containers),
             init_containers: read(pod.spec.init_containers.unwrap_or_default()),
             host_paths: host_paths.collect(),
+            lacks_volume,
             is_pod: pod.kind.as_deref() == Some("Pod") && pod.api_version.as_deref() == Some("v1"),
         })
     }
@@ -93,6 +97,8 @@ impl Manifest {
             Some("has no container")
         } else if self.containers.iter().any(is_incomplete) {
             Some("has a container with no name or no image")
+        } else if self.lacks_volume {
+            Some("mounts a volume that is not under `volumes`")
         } else {
             None
         }
@@ -319,6 +325,7 @@ mod tests {
             ("{name: a},", "{},", "metadata.name"),
             ("{name: a, image: b}", "", "no container"),
             ("image", "imag", "no image"),
+            ("image: b", "image: b, volumeMounts: [{name: v, mountPath: /v}]", "mounts a volume"),
         ] {
             assert!(Manifest::parse(&good.replace(part, slip)).unwrap().refusal().unwrap().contains(why));
         }

@@ -16,7 +16,7 @@ const GRACE: std::time::Duration = SECOND.saturating_mul(15);
 
 pub fn judge(section: &str, seen: &Seen, now: &Now) -> Findings {
     let read_log = format!("Read the end of its log with `hostkeel status --logs program:{section}`");
-    let retire = format!("If it is gone for good, set `enabled = false` under [program.{section}]");
+    let retire = format!("To retire it, write `enabled = false` under [program.{section}] in the config");
     let is_well = !seen.parts.is_empty() && seen.parts.iter().all(Part::is_well);
     let expected =
         |fault: Fault, is_expected| if is_expected { fault.with_urgency(Urgency::Expected) } else { fault };
