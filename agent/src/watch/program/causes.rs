@@ -121,18 +121,19 @@ const LAST_LINES: usize = 3;
 
 /// Why a program ended, going by the log of that run.
 pub fn of_exit(log: &[String]) -> Option<Cause> {
-    // A Go program prints its stacks, or a list of its flags, after the cause.
-    let is_fatal = |line: &str| {
-        let starts =
-            ["panic:", "fatal error:", "Error:", "flag provided but", "invalid value", "unexpected fault"];
-        starts.iter().any(|start| line.starts_with(start))
-            || ["\"level\":\"fatal\"", "\"level\":\"panic\"", "level=fatal"]
-                .iter()
-                .any(|level| line.contains(level))
-            || matches!(line.as_bytes(), [b'F', b'0' | b'1', b'0'..=b'9', ..])
-    };
     let telling = log.iter().rev().enumerate().filter(|(index, line)| *index < LAST_LINES || is_fatal(line));
     recognise(&Vec::from_iter(telling.map(|(_, line)| line.as_str())))
+}
+
+/// A Go program prints its stacks, or a list of its flags, after the cause.
+pub fn is_fatal(line: &str) -> bool {
+    let starts =
+        ["panic:", "fatal error:", "Error:", "flag provided but", "invalid value", "unexpected fault"];
+    starts.iter().any(|start| line.starts_with(start))
+        || ["\"level\":\"fatal\"", "\"level\":\"panic\"", "level=fatal"]
+            .iter()
+            .any(|level| line.contains(level))
+        || matches!(line.as_bytes(), [b'F', b'0' | b'1', b'0'..=b'9', ..])
 }
 
 /// Of several lines that fit one row, the first counts.

@@ -197,18 +197,8 @@ async fn obstacle(
     socket: &Path,
     since: Option<Uptime>,
 ) -> Option<Cause> {
-    // The kubelet repeats its complaint at least every two minutes.
-    let age = since.map_or(u64::MAX, |since| (Uptime::now() - since).as_secs()).min(150);
-    let selection = [format!("--unit={}", kubelet::UNIT), format!("--since=-{age}s")];
-    let log = logs::of_journal(&selection).await.unwrap_or_default();
-    let names =
-        [format!("pod=\"{}/{}-", manifest.namespace, manifest.name), format!("path=\"{}\"", path.display())];
-    let is_own = |line: &&String| line.starts_with('E') && names.iter().any(|name| line.contains(name));
-    let is_volume = |line: &&String| {
-        line.contains("hostPath type check failed") && line.contains(&format!("pod \"{}-", manifest.name))
-    };
-    let lines =
-        Vec::from_iter(log.iter().rev().filter(|line| is_own(line) || is_volume(line)).map(String::as_str));
+    let log = kubelet_complaints(manifest, path, since).await;
+    let lines = Vec::from_iter(log.iter().rev().map(String::as_str));
     let logged = causes::recognise(&lines).filter(|cause| cause.origin == Origin::Here);
     if cri::has_image(socket, &container.image).await != Ok(false) {
         return logged;
@@ -222,6 +212,21 @@ async fn obstacle(
             origin: Origin::Here,
         },
     })
+}
+
+/// The kubelet's recent errors about this pod, oldest first.
+pub async fn kubelet_complaints(manifest: &Manifest, path: &Path, since: Option<Uptime>) -> Vec<String> {
+    // The kubelet repeats its complaint at least every two minutes.
+    let age = since.map_or(u64::MAX, |since| (Uptime::now() - since).as_secs()).min(150);
+    let selection = [format!("--unit={}", kubelet::UNIT), format!("--since=-{age}s")];
+    let log = logs::of_journal(&selection).await.unwrap_or_default();
+    let names =
+        [format!("pod=\"{}/{}-", manifest.namespace, manifest.name), format!("path=\"{}\"", path.display())];
+    let is_own = |line: &str| line.starts_with('E') && names.iter().any(|name| line.contains(name));
+    let is_volume = |line: &str| {
+        line.contains("hostPath type check failed") && line.contains(&format!("pod \"{}-", manifest.name))
+    };
+    log.into_iter().filter(|line| is_own(line) || is_volume(line)).collect()
 }
 
 /// When a certificate or kubeconfig that its flags name was last written, if that was recently.
