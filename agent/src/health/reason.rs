@@ -119,7 +119,7 @@ reasons! {
         "The endpoint answers, but its certificate is not trusted or has the wrong name, or the handshake broke off.",
         "Check `ca`, and the names in the server's certificate.";
     BadStatus: Fail, "reach", "answers with an error",
-        "The endpoint gives no HTTP reply, or a status other than 2xx, 3xx, 401 and 403.",
+        "The endpoint gives no HTTP reply, answers with an error, or refuses the credentials that it was shown.",
         "Read the server's log.";
     Unhealthy: Fail, "etcd, program", "is unhealthy",
         "The local etcd member does not answer or cannot serve a read, or a program runs and fails its own health probe.",
@@ -286,7 +286,7 @@ reasons! {
         "Cloud routes contradict each other, though their next hops exist.",
         "Compare them with the Nodes' `spec.podCIDRs`, and delete the old one.";
     CertNotLoaded: Warn, "cert", "has a renewed certificate that is not in use",
-        "A program started before the certificate in its kubeconfig was renewed, and still holds the old one.",
+        "A program started before the certificate in its kubeconfig was renewed, and still holds the old one, which is due or of unknown date.",
         "Restart the program that the message names.";
     CertExpiring: Warn, "cert, file, etcd, reach", "has a certificate that ends soon",
         "The certificate is still valid, but not for long.",

@@ -126,9 +126,15 @@ impl Kubeconfig {
 
     /// The bearer token, if the user has one. As in client-go, `tokenFile` wins and is read each time.
     pub async fn token(&self) -> Result<Option<SecretString>, Error> {
-        let Some(path) = self.token_file.clone() else { return Ok(self.token.clone()) };
-        let text = settle::read(vec![path.clone()], move || input::read_text(&path)).await?;
-        Ok(Some(text.trim().into()))
+        let Some(path) = self.token_file.clone() else { return self.read_token() };
+        let kubeconfig = self.clone();
+        settle::read(vec![path], move || kubeconfig.read_token()).await
+    }
+
+    /// The same, but it blocks.
+    pub fn read_token(&self) -> Result<Option<SecretString>, Error> {
+        let Some(path) = &self.token_file else { return Ok(self.token.clone()) };
+        Ok(Some(input::read_text(path)?.trim().into()))
     }
 }
 
@@ -140,8 +146,8 @@ fn present(field: Option<String>) -> Option<String> {
 /// The entry of that name or, with no name, the only one.
 fn pick(entries: Option<Vec<Named>>, name: Option<String>) -> Option<Named> {
     let entries = entries?;
-    let are_all_young = entries.len() == 1;
-    entries.into_iter().find(|entry| if name.is_some() { entry.name == name } else { are_all_young })
+    let is_the_only_one = entries.len() == 1;
+    entries.into_iter().find(|entry| if name.is_some() { entry.name == name } else { is_the_only_one })
 }
 
 #[cfg(test)]

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::certs::Certificate;
+use hostkeel_tests::process::shell;
 use hostkeel_tests::{sandbox, wait};
 
-use super::{HOUR, SUBJECT, YEAR, section};
+use super::{HOUR, SUBJECT, YEAR, fault_keys, section};
 
 #[test]
-fn the_worst_certificate_decides_as_files_come_and_go() {
+fn each_certificate_is_judged_as_files_come_and_go() {
     sandbox::isolated(|| {
         let ca = Certificate::authority("ca", 999);
         let mut agent =
@@ -36,7 +37,8 @@ fn the_worst_certificate_decides_as_files_come_and_go() {
         agent.write("conf/admin.conf", ca.issue(&["user"], -2).kubeconfig(&ca));
         let message = agent.await_reason(SUBJECT, "CertExpired").message;
         assert!(message.contains("admin.conf (client-certificate-data) expired 2d ago"), "{message}");
-        assert!(message.contains("CN=user") && message.ends_with("1 other is due"), "{message}");
+        let keys = ["conf/admin.conf CN=user", "pki/new/dir/late.crt CN=late"];
+        assert_eq!(fault_keys(&agent, SUBJECT), keys.map(|key| agent.path(key).display().to_string()));
         fs::remove_dir_all(agent.path("pki/new")).unwrap();
         agent.write("conf/admin.conf", user.kubeconfig(&ca));
         agent.await_reason(SUBJECT, "Ok");
@@ -107,5 +109,77 @@ fn a_file_that_is_truncated_and_then_written_raises_nothing() {
             agent.await_message(SUBJECT, "Ok", &format!("expires in {}d", days - 1));
         }
         assert!(!agent.log().contains("SourceMissing"));
+    });
+}
+
+#[test]
+fn an_expired_certificate_is_found_in_every_form_and_beside_any_other() {
+    sandbox::isolated(|| {
+        let ca = Certificate::authority("same", 999);
+        let (old, good) = (ca.issue(&["same"], -2).pem, ca.issue(&["same"], 99).pem);
+        let agent = Agent::new(&section(&["d/*"]));
+        agent.write("d/good.pem", &good);
+        let converted = |options: &str| {
+            let (from, to) = (agent.write("old.pem", &old), agent.path("converted"));
+            shell(&format!("openssl x509 -in {from:?} -out {to:?} {options}"));
+            fs::read(to).unwrap()
+        };
+        let utf16 = format!("\u{feff}{old}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let forms: [(&str, Vec<u8>); _] = [
+            ("before its CA of the same name", (old.clone() + &ca.pem).into()),
+            ("after a good one of the same name", (good.clone() + &old).into()),
+            ("after a Latin-1 comment", [b"# Z\xfcrich, clusters: 2\n", old.as_bytes()].concat()),
+            ("after a cut one", format!("{}\n{old}", &good[..200]).into()),
+            ("with no line end between two", format!("{}{old}", good.trim_end()).into()),
+            ("with spaces at the lines' ends", old.replace('\n', " \t\r\n").into()),
+            ("under the old label", old.replace("CERTIFICATE", "X509 CERTIFICATE").into()),
+            ("with OpenSSL's text", converted("-text")),
+            ("with trust settings", converted("-trustout -addtrust serverAuth")),
+            ("as DER", converted("-outform der")),
+            ("as UTF-16", utf16),
+        ];
+        for (form, bytes) in forms {
+            agent.write("d/a.pem", bytes);
+            let report = agent.cli(&["check", SUBJECT]).stdout;
+            assert!(report.contains("expired") && report.contains("a.pem"), "{form}: {report}");
+            assert_eq!(report.contains("damaged"), form == "after a cut one", "{form}: {report}");
+        }
+        agent.write("d/a.pem", [0; 1200]);
+        assert_eq!(agent.check(SUBJECT).reason, "SourceMissing");
+    });
+}
+
+#[test]
+fn a_written_warn_before_is_obeyed() {
+    sandbox::isolated(|| {
+        let (ca, agent) = (Certificate::authority("ca", 999), Agent::new(&section(&["a.crt"])));
+        agent.write("a.crt", ca.issue_for("a", 50 * 24 * HOUR, 40 * 24 * HOUR).pem);
+        assert_eq!(agent.check(SUBJECT).reason, "Ok");
+        agent.configure(&(section(&["a.crt"]) + "warn_before = '45d'"));
+        assert_eq!(agent.check(SUBJECT).reason, "CertExpiring");
+    });
+}
+
+#[test]
+fn a_certificate_that_is_deleted_under_a_glob_is_missed_while_its_key_is_there() {
+    sandbox::isolated(|| {
+        let (ca, mut agent) = (Certificate::authority("ca", 999), Agent::new(&section(&["pki/*.crt"])));
+        for (name, days) in [("kept", 99), ("server", 99), ("leftover", -9)] {
+            let certificate = ca.issue(&[name], days);
+            agent.write(&format!("pki/{name}.crt"), &certificate.pem);
+            agent.write(&format!("pki/{name}.key"), &certificate.key);
+        }
+        agent.start();
+        agent.await_reason(SUBJECT, "CertExpired");
+        fs::remove_file(agent.path("pki/leftover.crt")).unwrap();
+        agent.await_reason(SUBJECT, "Ok");
+
+        fs::remove_file(agent.path("pki/server.crt")).unwrap();
+        agent.await_message(SUBJECT, "SourceMissing", "server.crt was deleted, but its key");
+        agent.stop();
+        agent.start();
+        agent.await_reason(SUBJECT, "SourceMissing");
+        fs::remove_file(agent.path("pki/server.key")).unwrap();
+        agent.await_reason(SUBJECT, "Ok");
     });
 }

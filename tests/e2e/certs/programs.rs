@@ -9,7 +9,7 @@ use hostkeel_tests::certs::Certificate;
 use hostkeel_tests::process::Background;
 use hostkeel_tests::{sandbox, wait};
 
-use super::{SUBJECT, YEAR, section};
+use super::{SUBJECT, YEAR, fault_keys, section};
 
 /// It runs until it is dropped.
 fn program(agent: &Agent) -> Background {
@@ -22,7 +22,7 @@ fn program(agent: &Agent) -> Background {
 }
 
 #[test]
-fn a_program_with_the_old_certificate_warns_and_fails_once_that_has_expired() {
+fn a_program_with_the_old_certificate_warns_once_that_is_due_and_fails_once_it_has_expired() {
     sandbox::isolated(|| {
         let (ca, mut agent) = (Certificate::authority("ca", 999), Agent::new(&section(&["conf/*.conf"])));
         let first = ca.issue(&["user"], 99).kubeconfig(&ca);
@@ -33,10 +33,14 @@ fn a_program_with_the_old_certificate_warns_and_fails_once_that_has_expired() {
         agent.write("conf/a.conf", first.clone() + "# edited\n");
         assert_eq!(agent.check(SUBJECT).reason, "Ok", "the certificate is the same");
 
+        // As kops does at each boot.
+        agent.write("conf/a.conf", ca.issue(&["user"], 200).kubeconfig(&ca));
+        agent.await_message(SUBJECT, "Ok", "in 199d");
+        agent.reload(&(section(&["conf/*.conf"]) + "warn_before = '100d'"));
+        agent.await_message(SUBJECT, "CertNotLoaded", &format!("pid {}", old.0.id()));
+
         agent.write("conf/a.conf", ca.issue_for("user", YEAR, Duration::from_secs(4)).kubeconfig(&ca));
-        wait::until("the renewal is seen", || {
-            agent.cli(&["status"]).stdout.contains(&format!("pid {}", old.0.id()))
-        });
+        wait::until("the renewal is seen", || fault_keys(&agent, SUBJECT).len() == 2);
         drop(old);
         let holder = program(&agent);
         agent.stop();

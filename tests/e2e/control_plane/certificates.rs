@@ -2,6 +2,9 @@
 
 use super::{API, CERT, ETCD, Watched};
 use hostkeel_tests::kubeadm::{Node, Program};
+use hostkeel_tests::wait;
+
+use crate::certs::fault_keys;
 
 fn renew(node: &Node, which: &str, validity: &str) {
     node.shell(&format!(
@@ -20,19 +23,15 @@ pub fn a_renewal_and_restarts_raise_nothing_else(watched: &mut Watched) {
         assert_eq!(log.lines().find(|line| !is_expected(line)), None, "on node {node}");
     };
     watched.cluster.nodes.iter().for_each(|node| renew(node, "all", "8760h"));
-    let message = watched.expect(0, CERT, "CertNotLoaded", "kube-scheduler (pid").message;
-    assert!(
-        message.contains("kube-controller-manager (pid") && message.contains("expires in 364d"),
-        "{message}"
-    );
-    assert_eq!(watched.agents[0].cli(&["status"]).code, 0);
-    assert_eq!(watched.agents[0].cli(&["status", "--strict"]).code, 1);
-    raised(watched, 0, &["CertNotLoaded"]);
+    // The programs hold the old certificates, which are not due.
+    assert_eq!(watched.agents[0].check(CERT).reason, "Ok");
+    assert_eq!(watched.agents[0].cli(&["status", "--strict", CERT, API]).code, 0);
+    raised(watched, 0, &[]);
     (1..3).for_each(|node| raised(watched, node, &[]));
 
     Program::ALL.into_iter().for_each(|program| watched.cluster.nodes[0].restart(program));
     watched.expect_healthy();
-    raised(watched, 0, &["CertNotLoaded", "Unhealthy", "Refused", "BadStatus", "TimedOut"]);
+    raised(watched, 0, &["Unhealthy", "Refused", "BadStatus", "TimedOut"]);
     (1..3).for_each(|node| raised(watched, node, &["MemberDown"]));
     // No later step needs them.
     for program in [Program::ControllerManager, Program::Scheduler] {
@@ -43,8 +42,9 @@ pub fn a_renewal_and_restarts_raise_nothing_else(watched: &mut Watched) {
 pub fn expiry_is_blamed_on_its_file(watched: &mut Watched) {
     let node = &watched.cluster.nodes[1];
     renew(node, "all", "23h");
-    let found = watched.expect(1, CERT, "CertExpiring", "9 others are due");
-    assert!(found.message.contains(" in /etc/kubernetes/") && found.message.contains("expires in 22h"));
+    let found = watched.expect(1, CERT, "CertExpiring", "expires in 22h");
+    wait::until("each of the ten is a fault", || fault_keys(&watched.agents[1], CERT).len() == 10);
+    assert!(found.message.contains(" in /etc/kubernetes/"));
     assert!(found.hint.contains("kubeadm certs renew all"));
     watched.expect(1, ETCD, "CertExpiring", "/etc/kubernetes/pki/");
     watched.expect(1, API, "CertExpiring", "/etc/kubernetes/");

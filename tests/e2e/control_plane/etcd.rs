@@ -19,8 +19,7 @@ pub fn readyz_names_what_failed(watched: &mut Watched) {
     .unwrap();
     let found = agent.check(API);
     assert!(
-        found.reason == "Ok"
-            && found.message.contains("401: the server refuses this identity, so its readiness was not seen"),
+        found.reason == "BadStatus" && found.message.contains("401: the server does not accept"),
         "{found:?}"
     );
     std::fs::write(&file, good).unwrap();

@@ -163,3 +163,18 @@ fn https_goes_through_a_tunnel() {
         expect(&agent, "Refused", "the proxy gives no tunnel");
     });
 }
+
+#[test]
+fn without_a_url_the_kubeconfigs_server_is_asked_and_must_accept_its_user() {
+    sandbox::isolated(|| {
+        let ca = Certificate::authority("ours", 999);
+        let agent = Agent::new("[reach.api]\nkubeconfig = 'a.conf'");
+        for (status, reason) in [(200, "Ok"), (401, "BadStatus"), (403, "BadStatus")] {
+            let tls = ca.issue(&["127.0.0.1"], 99).server_config();
+            let server = Server::start_on("127.0.0.1:0", Some(tls), move |_| Response::new(status, ""));
+            let kubeconfig = ca.issue(&["client"], 99).kubeconfig(&ca);
+            agent.write("a.conf", kubeconfig.replace("https://127.0.0.1:1", &server.url));
+            expect(&agent, reason, &format!("{}/readyz: the reply has status {status}", server.url));
+        }
+    });
+}

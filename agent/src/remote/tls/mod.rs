@@ -1,18 +1,22 @@
 //! One rustls configuration for every client.
 
 mod certificate;
+mod encoding;
 mod errors;
 mod pem;
+mod signature;
 mod verifier;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use certificate::Certificate;
+pub use encoding::{Bundle, lossy_text};
 pub use errors::in_words;
 pub use pem::Pem;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
+pub use signature::is_signed_by;
 use url::{Host, Url};
 use verifier::{Trust, Verifier};
 
@@ -39,6 +43,11 @@ pub struct Loaded {
     /// The client's certificate, and its chain.
     pub presented: Vec<Certificate>,
     verifier: Arc<Verifier>,
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
+fn provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 pub async fn client_config(tls: &Tls) -> Result<ClientConfig, Error> {
@@ -89,8 +98,7 @@ impl Identity {
 
     /// Reads the files, and so blocks.
     pub fn read(&self) -> Result<Loaded, Error> {
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is far smaller than aws-lc")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(provider());
         let trust = match &self.ca {
             _ if self.insecure => Trust::Anyone,
             None => Trust::System,

@@ -8,7 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 
-use super::Certificate;
+use super::{Bundle, Certificate, lossy_text};
 use crate::input;
 use crate::remote::Error;
 
@@ -37,26 +37,44 @@ impl Pem {
         }
     }
 
-    /// At least one certificate, in the order of the file.
+    /// At least one certificate, in the order of the file, and none that is damaged.
     pub fn certificates(&self) -> Result<Vec<Certificate>, Error> {
-        let parsed: Option<_> = self.chain()?.iter().map(|der| Certificate::parse(der)).collect();
-        parsed.ok_or_else(|| Error::Failed(format!("{self} holds a damaged certificate")))
+        let bundle = self.bundle()?;
+        self.check(&bundle)?;
+        Ok(bundle.certificates.iter().filter_map(|der| Certificate::parse(der)).collect())
     }
 
+    pub fn bundle(&self) -> Result<Bundle, Error> {
+        Ok(Bundle::parse(self.read()?.expose_secret()))
+    }
+
+    /// Fails if `bundle`, which was read from here, is empty or damaged.
+    pub fn check(&self, bundle: &Bundle) -> Result<(), Error> {
+        if bundle.certificates.is_empty() {
+            Err(Error::Failed(format!("{self} holds no whole PEM certificate")))
+        } else if bundle.damaged > 0 {
+            Err(Error::Failed(format!("{self} holds a damaged certificate")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// As in Go's clients, a damaged certificate beside good ones is passed over.
     pub(super) fn chain(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
-        let read: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(self.read()?.expose_secret()).collect();
-        let chain = read.ok().filter(|chain| !chain.is_empty());
-        chain.ok_or_else(|| Error::Failed(format!("{self} holds no whole PEM certificate")))
+        let bundle = Bundle { damaged: 0, ..self.bundle()? };
+        self.check(&bundle)?;
+        Ok(bundle.certificates)
     }
 
     pub(super) fn private_key(&self) -> Result<PrivateKeyDer<'static>, Error> {
-        PrivateKeyDer::from_pem_slice(self.read()?.expose_secret())
+        let text = SecretString::from(lossy_text(self.read()?.expose_secret()));
+        PrivateKeyDer::from_pem_slice(text.expose_secret().as_bytes())
             .map_err(|_| Error::Failed(format!("{self} holds no unencrypted PEM private key")))
     }
 
-    fn read(&self) -> Result<SecretSlice<u8>, Error> {
+    pub fn read(&self) -> Result<SecretSlice<u8>, Error> {
         let bytes = match self {
-            Self::File(path) => input::read_text(path)?.into_bytes(),
+            Self::File(path) => input::read(path, input::FILE_LIMIT)?,
             // `base64` without `-w0` wraps its lines, and kubectl takes that.
             Self::Embedded { base64, .. } => BASE64_STANDARD
                 .decode(base64.expose_secret().split_whitespace().collect::<String>())

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_inline_default::serde_inline_default;
 
-use super::expiry::WARN_BEFORE;
+use super::expiry::{WARN_BEFORE, WarnBefore};
 use super::look::Inventory;
 use crate::config::{BadKey, FilePath, Period, require};
 use crate::duration::HOUR;
@@ -22,7 +22,7 @@ const MAX_PATHS: usize = 256;
 pub struct Cert {
     /// Each may be a glob.
     pub paths: Vec<PathBuf>,
-    pub warn_before: Duration,
+    pub warn_before: WarnBefore,
     pub every: Duration,
 }
 
@@ -31,11 +31,12 @@ pub struct Cert {
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
     /// Certificate files, bundles and kubeconfigs. Each may be a glob, in which `**` stands for any directories.
-    /// Up to 256, which may match 1,000 files.
+    /// Up to 256, which may match 1,000 files with 2,000 certificates. A glob may search 500 directories and
+    /// 20,000 names.
     paths: Vec<FilePath>,
-    /// How long before its end a certificate is due. A short-lived one is due later.
-    #[serde_inline_default(WARN_BEFORE)]
-    warn_before: Duration,
+    /// How long before its end a certificate is due. The default is `"30d"`, or less for a short-lived one that
+    /// a program renews. A value that is written here holds for every certificate.
+    warn_before: Option<Duration>,
     /// The time between checks. A change to a file brings a check at once.
     #[serde_inline_default(Period(HOUR))]
     every: Period,
@@ -57,19 +58,21 @@ impl Kind for Cert {
             let rule = "`**` must be a whole directory name, and each `[` needs a `]`";
             require(is_glob, "paths", format_args!("{path:?} is not a glob: {rule}"))?;
         }
-        Ok(Self { paths, warn_before: keys.warn_before, every: keys.every.0 })
+        let warn_before = keys.warn_before.map_or(WARN_BEFORE, WarnBefore::Always);
+        Ok(Self { paths, warn_before, every: keys.every.0 })
     }
 }
 
 impl Section for Cert {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::CertWatcher::new(self.clone(), context))
+    fn start(&self, context: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = super::CertWatcher::new(self.clone(), context, &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
         let problems = Inventory::read(&self.paths, &Default::default()).problems;
         // A broken file counts before one that may yet arrive.
-        let worst = problems.into_iter().min_by_key(|problem| matches!(problem, remote::Error::Absent(_)));
+        let worst = problems.into_values().min_by_key(|problem| matches!(problem, remote::Error::Absent(_)));
         worst.map_or(Ok(Vec::new()), Err)
     }
 }

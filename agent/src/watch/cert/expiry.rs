@@ -1,6 +1,6 @@
 //! Judges certificates by their dates. `[etcd]` and `[reach]` use it too.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,11 +8,18 @@ use jiff::Timestamp;
 
 use super::renewal;
 use crate::duration::{DAY, MINUTE, human};
-use crate::health::{Gauge, Labels, Reason, Reporter, Verdict};
-use crate::remote::Error;
-use crate::remote::tls::{Certificate, Pem};
+use crate::health::{Fault, Gauge, Labels, Reason, Reporter};
+use crate::remote::tls::Certificate;
 
-pub const WARN_BEFORE: Duration = DAY.saturating_mul(30);
+pub const WARN_BEFORE: WarnBefore = WarnBefore::AtMost(DAY.saturating_mul(30));
+
+/// How long before its end a certificate is due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WarnBefore {
+    /// Less for a short-lived certificate that a program renews.
+    AtMost(Duration),
+    Always(Duration),
+}
 
 /// The clock of the host that issued a certificate may be a little ahead.
 const CLOCK_TOLERANCE: Duration = MINUTE;
@@ -27,22 +34,13 @@ pub struct Found {
 }
 
 impl Found {
-    /// Of several with one name, the latest CA counts, as during a rotation. Of leaves, programs present the first.
-    /// It blocks.
-    pub fn in_pem(pem: &Pem) -> Result<Vec<Self>, Error> {
-        let (mut certificates, mut names) = (pem.certificates()?, BTreeSet::new());
-        let now = Timestamp::now();
-        certificates.sort_by_key(|certificate| {
-            let is_authority = certificate.is_ca || certificate.subject == certificate.issuer;
-            is_authority.then_some(std::cmp::Reverse((certificate.starts <= now, certificate.ends)))
-        });
-        certificates.retain(|certificate| names.insert(certificate.subject.clone()));
-        let found = |certificate| Self { certificate, file: pem.path().into(), place: format!("in {pem}") };
-        Ok(certificates.into_iter().map(found).collect())
+    /// It starts with the file's path, by which the table of causes finds the programs that use the file.
+    pub fn key(&self) -> String {
+        format!("{} {}", self.file.display(), self.certificate.subject).trim().into()
     }
 
-    pub fn hint(&self) -> &'static str {
-        renewal::hint(self)
+    pub fn hint(&self, now: Timestamp) -> &'static str {
+        if is_early(&self.certificate, now) { "Check this host's clock" } else { renewal::hint(self, now) }
     }
 
     pub fn series(&self) -> (Labels, f64) {
@@ -60,14 +58,17 @@ impl Found {
         )
     }
 
-    fn reason(&self, warn_before: Duration, now: Timestamp) -> Reason {
-        if now > self.certificate.ends || is_early(&self.certificate, now) {
-            Reason::CertExpired
-        } else if now > due_at(&self.certificate, warn_before) {
-            Reason::CertExpiring
-        } else {
-            Reason::Ok
-        }
+    fn is_embedded(&self) -> bool {
+        self.place.ends_with("-data)")
+    }
+}
+
+/// Nothing while the certificate is valid and not due.
+pub fn reason(certificate: &Certificate, warn_before: WarnBefore, now: Timestamp) -> Option<Reason> {
+    if now > certificate.ends || is_early(certificate, now) {
+        Some(Reason::CertExpired)
+    } else {
+        (now > due_at(certificate, warn_before)).then_some(Reason::CertExpiring)
     }
 }
 
@@ -88,10 +89,18 @@ pub fn dates(certificate: &Certificate, now: Timestamp) -> String {
     }
 }
 
-/// A program renews a short-lived certificate, so that is due only once the renewal is late.
-fn due_at(certificate: &Certificate, warn_before: Duration) -> Timestamp {
+fn due_at(certificate: &Certificate, warn_before: WarnBefore) -> Timestamp {
+    let time = match warn_before {
+        WarnBefore::AtMost(time) => time.min(latest_renewal(certificate)),
+        WarnBefore::Always(time) => time,
+    };
+    certificate.ends.checked_sub(time).unwrap_or(Timestamp::MIN)
+}
+
+/// A program renews a short-lived certificate, at the latest this long before its end.
+fn latest_renewal(certificate: &Certificate) -> Duration {
     let life = certificate.starts.duration_until(certificate.ends).unsigned_abs();
-    let latest_renewal = if renewal::is_made_by_kubeadm(certificate) {
+    if renewal::is_made_by_kubeadm(certificate) {
         Duration::MAX
     } else if renewal::is_kubelets(certificate) || life <= 31 * DAY {
         // The kubelet renews at 70 to 90% of the life.
@@ -101,35 +110,45 @@ fn due_at(certificate: &Certificate, warn_before: Duration) -> Timestamp {
         life / 4
     } else {
         Duration::MAX
-    };
-    certificate.ends.checked_sub(warn_before.min(latest_renewal)).unwrap_or(Timestamp::MIN)
+    }
 }
 
-/// The fault of the worst certificate, if any is due.
-pub fn judge(all: &[Found], warn_before: Duration, now: Timestamp) -> Option<Verdict> {
-    let mut due: Vec<_> = all.iter().filter(|found| found.reason(warn_before, now) != Reason::Ok).collect();
-    due.sort_by_key(|found| (found.reason(warn_before, now), found.certificate.ends));
-    let worst = due.first()?;
-    // Every kubeconfig has a copy of the CA, which counts once.
-    let others = BTreeSet::from_iter(due.iter().map(|found| found.certificate.fingerprint)).len() - 1;
-    let others = match others {
-        0 => String::new(),
-        1 => "; 1 other is due".into(),
-        _ => format!("; {others} others are due"),
+/// One fault for each certificate that is due, the earliest first.
+pub fn judge(all: &[Found], warn_before: WarnBefore, now: Timestamp) -> Vec<Fault> {
+    // Every kubeconfig has a copy of the CA. It counts once, under a file of its own if it has one.
+    let mut copies = BTreeMap::<_, Vec<&Found>>::new();
+    for found in all {
+        copies.entry((found.certificate.ends, found.certificate.fingerprint)).or_default().push(found);
+    }
+    let fault = |copies: Vec<&Found>| {
+        let found = copies.iter().min_by_key(|found| (found.is_embedded(), &found.file))?;
+        let reason = reason(&found.certificate, warn_before, now)?;
+        let message = match copies.iter().filter(|copy| copy.file != found.file).count() {
+            0 => found.describe(now),
+            1 => format!("{}; 1 other file holds it too", found.describe(now)),
+            others => format!("{}; {others} other files hold it too", found.describe(now)),
+        };
+        Some(Fault::new(reason, message, found.hint(now)).with_key(found.key()))
     };
-    let hint = if is_early(&worst.certificate, now) { "Check this host's clock" } else { worst.hint() };
-    Some(Verdict::new(worst.reason(warn_before, now), worst.describe(now) + &others, hint))
+    copies.into_values().filter_map(fault).collect()
 }
 
-/// The next time at which [`judge`] could say something else.
-pub fn next_change(all: &[Found], warn_before: Duration, now: Timestamp) -> Option<Timestamp> {
-    let times = |Found { certificate, .. }: &Found| {
-        [certificate.starts, due_at(certificate, warn_before), certificate.ends]
-    };
-    all.iter().flat_map(times).filter(|time| *time >= now).min()
+/// The time until [`reason`] could say something else.
+pub fn next_change(certificate: &Certificate, warn_before: WarnBefore, now: Timestamp) -> Option<Duration> {
+    let times = [certificate.starts, due_at(certificate, warn_before), certificate.ends];
+    times.into_iter().filter_map(|time| now.duration_until(time).try_into().ok()).min()
 }
 
-/// One series for each certificate.
+/// One series for each file and name. Where two certificates share those, the earlier end counts.
+pub fn figures(all: &[Found]) -> Vec<(Gauge, Labels, f64)> {
+    let mut ends = BTreeMap::<Labels, f64>::new();
+    for (labels, end) in all.iter().map(Found::series) {
+        ends.entry(labels).and_modify(|other| *other = other.min(end)).or_insert(end);
+    }
+    ends.into_iter().map(|(labels, end)| (Gauge::CertificateExpiry, labels, end)).collect()
+}
+
+/// TRANSITION: use [`figures`].
 pub fn report(reporter: &Reporter, all: &[Found]) {
     reporter.series(Gauge::CertificateExpiry, all.iter().map(Found::series));
 }
@@ -174,18 +193,42 @@ pub mod tests {
             (kubelet, 180 * day, 17 * day, Some(Reason::CertExpiring)),
             ("CN=kube-apiserver", day, 23, Some(Reason::CertExpiring)),
         ] {
-            let verdict = judge(&[found(subject, life, left)], WARN_BEFORE, NOW);
-            assert_eq!(verdict.map(|verdict| verdict.reason), expected, "{subject} {life} {left}");
+            let faults = judge(&[found(subject, life, left)], WARN_BEFORE, NOW);
+            assert_eq!(faults.first().map(|fault| fault.reason), expected, "{subject} {life} {left}");
         }
     }
 
     #[test]
-    fn the_worst_is_named_and_copies_count_once() {
-        let all = [5, 5, -48, 7, 9000].map(|left| found("CN=a", 9999, left));
+    fn a_written_warn_before_holds_for_a_short_life_too() {
+        for (days_left, expected) in [(46, None), (44, Some(Reason::CertExpiring))] {
+            let certificate = certificate("CN=a", 90 * 24, days_left * 24);
+            assert_eq!(reason(&certificate, WarnBefore::Always(45 * DAY), NOW), expected);
+        }
+    }
+
+    #[test]
+    fn each_certificate_is_a_fault_under_its_file_and_copies_count_once() {
+        let embedded = Found {
+            file: "/a.conf".into(),
+            place: "in /a.conf (certificate-authority-data)".into(),
+            ..found("CN=ca", 9999, 5)
+        };
+        let all = [embedded, found("CN=ca", 9999, 5), found("CN=old", 9999, -48), found("CN=b", 9999, 9000)];
+        let faults = judge(&all, WARN_BEFORE, NOW);
+        let keys = Vec::from_iter(faults.iter().map(|fault| (fault.reason, &*fault.key)));
+        assert_eq!(keys, [(Reason::CertExpired, "/a.crt CN=old"), (Reason::CertExpiring, "/a.crt CN=ca")]);
         assert_eq!(
-            judge(&all, WARN_BEFORE, NOW).unwrap().message,
-            "the certificate CN=a in /a.crt expired 2d ago, on 2030-03-15 17:46 UTC; 2 others are due"
+            faults[0].message,
+            "the certificate CN=old in /a.crt expired 2d ago, on 2030-03-15 17:46 UTC"
         );
-        assert_eq!(next_change(&all, WARN_BEFORE, NOW), Some(NOW + 5 * HOUR));
+        assert!(faults[1].message.ends_with("1 other file holds it too"));
+        assert_eq!(next_change(&all[0].certificate, WARN_BEFORE, NOW), Some(5 * HOUR));
+    }
+
+    #[test]
+    fn two_certificates_of_one_name_and_file_are_one_series() {
+        let figures = figures(&[found("CN=a", 99, 2), found("CN=a", 99, 1)]);
+        let ends = Vec::from_iter(figures.iter().map(|(.., end)| *end as i64));
+        assert_eq!(ends, [(NOW + HOUR).as_second()]);
     }
 }

@@ -6,14 +6,13 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::expiry::dates;
+use super::expiry::{self, WarnBefore, dates};
 use super::look::Embedded;
-use super::renewal::is_made_by_kubeadm;
+use super::renewal::{is_file_of_kops, is_made_by_kubeadm};
 use crate::duration::{DAY, SECOND};
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::host::process::{Process, Program};
 use crate::remote::tls::Certificate;
-use crate::text::name_some;
 
 pub const FLAGS: &[&str] = &["kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"];
 
@@ -36,6 +35,8 @@ pub struct Holder {
     kubeconfig: String,
     /// Absent if the agent never saw it.
     pub certificate: Option<Certificate>,
+    /// The oldest that an unseen certificate can be, where that is known.
+    oldest_possible: Option<Certificate>,
 }
 
 impl History {
@@ -71,6 +72,7 @@ impl History {
                 name: full_name(&program.name),
                 kubeconfig: key(embedded),
                 certificate,
+                oldest_possible: oldest_possible(embedded),
             })
         };
         programs
@@ -107,25 +109,92 @@ fn estimate_written(Embedded { certificate, mtime, .. }: &Embedded) -> Timestamp
     timestamp(*mtime).min(by_kubeadm.unwrap_or(Timestamp::MAX))
 }
 
-/// At most one failure, for the old certificates that have expired, and one warning for the rest.
-pub fn judge(holders: &[Holder], now: Timestamp) -> impl Iterator<Item = Verdict> {
-    let has_expired = |holder: &&Holder| holder.certificate.as_ref().is_some_and(|old| old.ends < now);
-    let (expired, valid): (Vec<_>, Vec<_>) = holders.iter().partition(has_expired);
-    let verdict = move |(reason, holders): (Reason, Vec<&Holder>)| {
-        let message = name_some(&holders, |holder| holder.describe(now));
-        let hint = "Restart each of these programs: a certificate inside a kubeconfig is read only at start";
-        (!holders.is_empty()).then(|| Verdict::new(reason, message, hint))
-    };
-    [(Reason::CertExpired, expired), (Reason::CertNotLoaded, valid)].into_iter().filter_map(verdict)
+/// kops signs new certificates at each boot, after the programs have started. Each has the same life, and none is
+/// older than the directory that kops made for it.
+fn oldest_possible(
+    Embedded { kubeconfig, certificate, directory_made, .. }: &Embedded,
+) -> Option<Certificate> {
+    let starts = timestamp(directory_made.filter(|_| is_file_of_kops(kubeconfig))?);
+    let ends = starts.checked_add(certificate.starts.duration_until(certificate.ends)).ok()?;
+    Some(Certificate { starts, ends, ..certificate.clone() })
 }
 
 impl Holder {
-    fn describe(&self, now: Timestamp) -> String {
-        let Self { process: Process { pid, .. }, name, kubeconfig, certificate } = self;
+    /// The held certificate, or else one that ends no later.
+    pub fn worst_case(&self) -> Option<&Certificate> {
+        self.certificate.as_ref().or(self.oldest_possible.as_ref())
+    }
+
+    /// An old certificate does no harm until it is due.
+    pub fn judge(&self, warn_before: WarnBefore, now: Timestamp) -> Option<Fault> {
+        if self.worst_case().is_some_and(|held| expiry::reason(held, warn_before, now).is_none()) {
+            return None;
+        }
+        let Self { process: Process { pid, .. }, name, kubeconfig, certificate, .. } = self;
+        let has_expired = certificate.as_ref().is_some_and(|old| old.ends < now);
+        let reason = if has_expired { Reason::CertExpired } else { Reason::CertNotLoaded };
         let old = match certificate {
             Some(old) => format!("holds the old certificate, which {}", dates(old, now)),
             None => "may hold an old certificate, whose date is not known".into(),
         };
-        format!("{name} (pid {pid}) started before {kubeconfig} changed, and {old}")
+        let message = format!("{name} (pid {pid}) started before {kubeconfig} changed, and {old}");
+        let hint = format!(
+            "Restart {name}, which reads the certificate inside a kubeconfig only as it starts. \
+             After `kill {pid}`, the kubelet starts a static pod again"
+        );
+        Some(Fault::new(reason, message, hint).with_key(format_args!("{kubeconfig} held by {name}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::clock::Uptime;
+    use crate::watch::cert::expiry::WARN_BEFORE;
+    use crate::watch::cert::expiry::tests::{NOW, certificate};
+
+    fn with_days_left(days: i64) -> Certificate {
+        certificate("CN=system:kube-scheduler", 455 * 24, days * 24)
+    }
+
+    fn judge(certificate: Option<Certificate>, oldest_possible: Option<Certificate>) -> Option<Fault> {
+        let process = Process { pid: 7, started: Uptime::default() };
+        Holder { process, name: "p".into(), kubeconfig: "/a.conf".into(), certificate, oldest_possible }
+            .judge(WARN_BEFORE, NOW)
+    }
+
+    #[test]
+    fn a_held_certificate_is_a_fault_only_once_it_is_due() {
+        for (days_left, expected) in
+            [(400, None), (31, None), (29, Some(Reason::CertNotLoaded)), (-1, Some(Reason::CertExpired))]
+        {
+            let fault = judge(Some(with_days_left(days_left)), None);
+            assert_eq!(fault.as_ref().map(|fault| fault.reason), expected, "{days_left}");
+            assert!(fault.is_none_or(|fault| fault.key.starts_with("/a.conf ")));
+        }
+    }
+
+    #[test]
+    fn an_unseen_certificate_warns_unless_a_kops_node_is_too_young_for_it_to_be_due() {
+        let now = SystemTime::UNIX_EPOCH + NOW.as_duration().unsigned_abs();
+        let kops = "/var/lib/kube-scheduler/kubeconfig";
+        for (kubeconfig, node_age_days, expected) in [
+            (kops, Some(100), None),
+            (kops, Some(430), Some(Reason::CertNotLoaded)),
+            (kops, Some(500), Some(Reason::CertNotLoaded)),
+            (kops, None, Some(Reason::CertNotLoaded)),
+            ("/etc/kubernetes/scheduler.conf", Some(100), Some(Reason::CertNotLoaded)),
+        ] {
+            let embedded = Embedded {
+                kubeconfig: kubeconfig.into(),
+                real_path: kubeconfig.into(),
+                certificate: with_days_left(455),
+                mtime: now,
+                ctime: now,
+                directory_made: node_age_days.map(|days: u32| now - days * DAY),
+            };
+            let reason = judge(None, oldest_possible(&embedded)).map(|fault| fault.reason);
+            assert_eq!(reason, expected, "{kubeconfig} {node_age_days:?}");
+        }
     }
 }

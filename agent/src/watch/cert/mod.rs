@@ -2,6 +2,7 @@
 
 pub mod config;
 pub(super) mod expiry;
+mod judge;
 mod loaded;
 mod look;
 mod paths;
@@ -9,66 +10,68 @@ mod renewal;
 pub(super) mod used;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
 use config::Cert;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
+use judge::Seen;
 use loaded::{History, Holder};
 use look::Inventory;
-use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Context, Mode, OldWatcher};
-use crate::duration::{SECOND, human};
-use crate::health::{Reason, Reporter, Verdict};
+use super::{CannotLook, Context, Driver, Now, Schedule, Stored, Watcher};
+use crate::duration::SECOND;
+use crate::health::Findings;
+use crate::host::blocking::unblock_on;
 use crate::host::changes::Subscription;
-use crate::host::{process, settle};
-use crate::remote::Error;
-use crate::text::name_some;
+use crate::host::process::{self, Process};
 
-/// A busy directory costs one check in this time.
+/// A busy directory costs one look in this time.
 const MIN_GAP: Duration = Duration::from_millis(500);
 
-/// The time between checks while something is wrong whose recovery may cause no file event.
-const RETRY_INTERVAL: Duration = SECOND.saturating_mul(30);
+/// Only a hung disk makes a look take this long.
+const STUCK_AFTER: Duration = SECOND.saturating_mul(10);
+
+/// The flags by which the control plane's programs name a certificate or a kubeconfig.
+const FILE_FLAGS: &[&str] = &[
+    "cert-file",
+    "client-ca-file",
+    "etcd-cafile",
+    "etcd-certfile",
+    "kubeconfig",
+    "kubelet-client-certificate",
+    "peer-cert-file",
+    "peer-trusted-ca-file",
+    "proxy-client-cert-file",
+    "requestheader-client-ca-file",
+    "tls-cert-file",
+    "trusted-ca-file",
+];
 
 pub(super) struct CertWatcher {
     config: Cert,
     context: Rc<Context>,
-    files: BTreeSet<PathBuf>,
+    /// The files that are missed if they go.
+    known: Stored<BTreeSet<PathBuf>>,
+    history: Stored<History>,
     watched: Option<(Vec<PathBuf>, Subscription)>,
-    /// Absent until it is first needed.
-    history: Option<History>,
-    holders: Vec<Holder>,
-    last_check: Instant,
-    pause: Duration,
+    holders: Vec<Process>,
 }
 
 impl CertWatcher {
-    pub fn new(config: Cert, context: Rc<Context>) -> Self {
-        Self {
-            pause: config.every,
-            config,
-            context,
-            files: BTreeSet::new(),
-            watched: None,
-            history: None,
-            holders: Vec::new(),
-            last_check: Instant::now(),
-        }
+    pub fn new(config: Cert, context: Rc<Context>, driver: &mut Driver) -> Self {
+        let known = driver.stored(format!("certfiles-{}", driver.name()));
+        let history = driver.stored(format!("cert-{}", driver.name()));
+        Self { config, context, known, history, watched: None, holders: Vec::new() }
     }
 
     async fn read_files(&mut self) -> Inventory {
-        let (paths, known) = (self.config.paths.clone(), self.files.clone());
-        let inventory = settle::repeat(move || {
-            let inventory = Inventory::read(&paths, &known);
-            let is_settled = inventory.is_settled();
-            (inventory, is_settled)
-        })
-        .await;
-        self.files.clone_from(&inventory.files);
+        let (paths, known) = (self.config.paths.clone(), self.known.get().unwrap_or_default());
+        let key = format!("cert {paths:?}");
+        let inventory = unblock_on(key, &self.config.paths[0], move || Inventory::read(&paths, &known)).await;
         let names: Vec<_> = inventory.files.union(&inventory.watched).cloned().collect();
         if self.watched.as_ref().is_none_or(|(watched, _)| *watched != names) {
             self.watched = Some((names.clone(), self.context.changes.watch(names)));
@@ -76,92 +79,82 @@ impl CertWatcher {
         inventory
     }
 
-    async fn find_holders(&mut self, name: &str, inventory: &Inventory) -> std::io::Result<Vec<Holder>> {
+    async fn find_holders(&self, inventory: &Inventory) -> io::Result<Vec<Holder>> {
         if inventory.embedded.is_empty() {
             return Ok(Vec::new());
         }
-        let (store, file) = (&self.context.store, format!("cert-{name}"));
-        let before = match &self.history {
-            Some(history) => history.clone(),
-            // Without the stored dates, the files' own times still show a renewal.
-            None => store.load(&file).await.ok().flatten().unwrap_or_default(),
-        };
-        let history = self.history.insert(before.clone());
-        history.update(&inventory.embedded, !inventory.problems.is_empty(), Timestamp::now());
-        if self.context.mode == Mode::Run
-            && *history != before
-            && let Err(error) = store.save(&file, history).await
-        {
-            tracing::warn!("cert:{name}: cannot store the certificates' dates: {error}");
-        }
+        // Without the stored dates, the files' own times still show a renewal.
+        let mut history = self.history.get().unwrap_or_default();
+        let may_return = !inventory.problems.is_empty() || !inventory.deleted.is_empty();
+        history.update(&inventory.embedded, may_return, Timestamp::now());
+        self.history.set(history.clone());
         Ok(history.holders(&inventory.embedded, &process::with_flags(loaded::FLAGS).await?))
     }
+
+    /// A certificate that is due may be a leftover, which an operator is right to delete.
+    fn remember_files(&self, Seen { inventory, missed, .. }: &Seen) {
+        let mut known = self.known.get().unwrap_or_default();
+        known.retain(|file| inventory.files.contains(file) || missed.iter().any(|(gone, _)| gone == file));
+        for found in &inventory.certificates {
+            known.remove(&found.file);
+        }
+        let is_due =
+            |certificate| expiry::reason(certificate, self.config.warn_before, Timestamp::now()).is_some();
+        let leftovers = inventory.certificates.iter().filter(|found| is_due(&found.certificate));
+        let leftovers = BTreeSet::from_iter(leftovers.map(|found| &found.file));
+        let files = inventory.certificates.iter().map(|found| &found.file);
+        // JSON holds only paths that are UTF-8.
+        known.extend(files.filter(|file| !leftovers.contains(file) && file.to_str().is_some()).cloned());
+        self.known.set(known);
+    }
 }
 
-fn judge_problems(problems: &[Error]) -> Option<Verdict> {
-    let verdict = Verdict::new(
-        Reason::SourceMissing,
-        name_some(problems, Error::to_string),
-        "Restore the file, or correct `paths`",
-    );
-    let are_absent = problems.iter().all(|problem| matches!(problem, Error::Absent(_)));
-    (!problems.is_empty()).then(|| if are_absent { verdict.may_yet_arrive() } else { verdict })
+/// The deleted files that are still needed, each with the sign of that.
+async fn find_missed(inventory: &Inventory) -> io::Result<Vec<(PathBuf, String)>> {
+    if inventory.deleted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let programs = process::with_flags(FILE_FLAGS).await?;
+    let missed = inventory.deleted.iter().filter_map(|(file, key)| {
+        let user = programs.iter().find(|program| program.flags.values().any(|path| Path::new(path) == file));
+        let by_user = user.map(|user| format!("process {} was started with it", user.process.pid));
+        let by_key = key.as_ref().map(|key| format!("its key {} is still there", key.display()));
+        Some((file.clone(), by_user.or(by_key)?))
+    });
+    Ok(missed.collect())
 }
 
-fn healthy(inventory: &Inventory, now: Timestamp) -> Verdict {
-    let all = &inventory.certificates;
-    let count = BTreeSet::from_iter(all.iter().map(|found| found.certificate.fingerprint)).len();
-    let Some(first) = all.iter().min_by_key(|found| found.certificate.ends) else {
-        return Verdict::ok("the kubeconfigs hold no certificate");
-    };
-    let name = first.file.file_name().unwrap_or_default().display();
-    let left = human(now.duration_until(first.certificate.ends).unsigned_abs());
-    Verdict::ok(match count {
-        1 => format!("{name} expires in {left}"),
-        _ => format!("{count} certificates; {name} expires first, in {left}"),
-    })
-}
+impl Watcher for CertWatcher {
+    type Seen = Seen;
 
-impl OldWatcher for CertWatcher {
-    async fn examine(&mut self, reporter: &Reporter) {
-        let inventory = self.read_files().await;
-        let mut faults = Vec::from_iter(judge_problems(&inventory.problems));
-        self.holders =
-            self.find_holders(reporter.subject().name(), &inventory).await.unwrap_or_else(|error| {
-                let message = format!("cannot tell which programs use the kubeconfigs: {error}");
-                faults.push(Verdict::new(
-                    Reason::CheckFailed,
-                    message,
-                    "Look for a hung process in `journalctl -k`",
-                ));
-                Vec::new()
-            });
-        let (now, warn_before) = (Timestamp::now(), self.config.warn_before);
-        faults.extend(loaded::judge(&self.holders, now));
-        let retry = (!faults.is_empty()).then_some(RETRY_INTERVAL);
-        faults.extend(expiry::judge(&inventory.certificates, warn_before, now));
-        expiry::report(reporter, &inventory.certificates);
-        reporter.post(Verdict::worst(faults).unwrap_or_else(|| healthy(&inventory, now)));
-
-        let old_ends = self.holders.iter().filter_map(|holder| Some(holder.certificate.as_ref()?.ends));
-        let times = old_ends.chain(expiry::next_change(&inventory.certificates, warn_before, now));
-        let gaps = times.filter_map(|time| now.duration_until(time).try_into().ok());
-        self.pause =
-            gaps.map(|gap: Duration| gap + SECOND).chain(retry).fold(self.config.every, Duration::min);
-        self.last_check = Instant::now();
+    fn schedule(&self) -> Schedule {
+        Schedule { min_gap: MIN_GAP, stuck_after: STUCK_AFTER, ..Schedule::every(self.config.every) }
     }
 
-    async fn wait(&mut self) {
-        let mut ends: FuturesUnordered<_> =
-            self.holders.iter().map(|holder| holder.process.ended()).collect();
-        let file_changed = async {
-            sleep_until(self.last_check + MIN_GAP).await;
-            self.watched.as_ref()?.1.changed().await;
-            Some(())
+    async fn look(&mut self) -> Result<Seen, CannotLook> {
+        let inventory = self.read_files().await;
+        let users =
+            async { io::Result::Ok((find_missed(&inventory).await?, self.find_holders(&inventory).await?)) };
+        let seen = match users.await {
+            Ok((missed, holders)) => Seen { inventory, missed, holders, scan_error: None },
+            Err(error) => Seen { inventory, scan_error: Some(error.to_string()), ..Seen::default() },
         };
+        if !seen.inventory.is_changing && seen.scan_error.is_none() {
+            self.remember_files(&seen);
+        }
+        self.holders = seen.holders.iter().map(|holder| holder.process).collect();
+        Ok(seen)
+    }
+
+    fn judge(&self, seen: &Seen, now: &Now) -> Findings {
+        judge::judge(seen, self.config.warn_before, now.wall)
+    }
+
+    async fn changed(&mut self) {
+        let mut ends: FuturesUnordered<_> = self.holders.iter().map(|holder| holder.ended()).collect();
+        let Some((_, files)) = &self.watched else { return std::future::pending().await };
         tokio::select! {
-            () = sleep(self.pause) => {}
-            Some(()) = file_changed => {}
+            () = files.changed() => {}
             Some(()) = ends.next() => {}
         }
     }

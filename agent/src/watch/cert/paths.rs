@@ -27,6 +27,12 @@ pub fn is_glob(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte))
 }
 
+/// Whether `glob` would match `file`, if that were there.
+pub fn fits(glob: &Path, file: &Path) -> bool {
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    Pattern::new(&glob.to_string_lossy()).is_ok_and(|pattern| pattern.matches_path_with(file, options))
+}
+
 impl Matches {
     /// It blocks.
     pub fn of(glob: &Path) -> Result<Self, Error> {

@@ -1,10 +1,10 @@
 //! The certificates of one connection, for `[etcd]` and `[reach]`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::expiry::Found;
 use super::paths::Matches;
-use crate::host::unblock;
+use crate::host::blocking::unblock_on;
 use crate::remote::tls::{Certificate, Identity, Loaded, Pem};
 
 /// The client's certificates, each with its file.
@@ -36,7 +36,8 @@ impl ServerFile {
             return last.clone();
         }
         let (files, wanted) = (identity.files(), certificate.clone());
-        let file = unblock(move || {
+        let first = files.first().cloned().unwrap_or_default();
+        let file = unblock_on(format!("server file {first:?}"), &first, move || {
             let directories =
                 files.iter().filter_map(|file| glob::Pattern::escape(file.parent()?.to_str()?).into());
             let globs = directories
@@ -47,9 +48,17 @@ impl ServerFile {
                 .find(|file| Pem::File(file.clone()).certificates().is_ok_and(|all| all.contains(&wanted)))
         })
         .await;
-        let place = file
-            .as_ref()
-            .map_or("of the server".into(), |file| format!("of the server, in {},", file.display()));
-        self.last.insert(Found { certificate, file: file.unwrap_or_default(), place }).clone()
+        let found = match file {
+            Some(file) => {
+                Found { certificate, place: format!("of the server, in {},", file.display()), file }
+            }
+            None => of_server(certificate),
+        };
+        self.last.insert(found).clone()
     }
+}
+
+/// For a server whose file is not on this host.
+pub fn of_server(certificate: Certificate) -> Found {
+    Found { certificate, file: PathBuf::new(), place: "of the server".into() }
 }

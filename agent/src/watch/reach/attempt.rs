@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::Uri;
 use hyper::header::HeaderValue;
@@ -12,16 +13,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::client::Client;
 use super::http;
+use crate::config::RedactedUrl;
 use crate::host::netlink::route::{self, Lookup};
 use crate::host::unblock;
-use crate::remote;
-use crate::remote::http::secret_header;
-use crate::remote::kubeconfig::Kubeconfig;
-use crate::remote::tls::Identity;
 use crate::watch::cert::expiry::Found;
 use crate::watch::cert::used::{self, ServerFile};
-use crate::watch::reach::config::Reach;
 
 const MAX_ADDRESSES: usize = 4;
 
@@ -48,8 +46,9 @@ pub struct Path {
     pub route: Option<Lookup>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Attempt {
+    pub url: RedactedUrl,
     /// Its host and port.
     pub proxy: Option<String>,
     /// The address that got furthest.
@@ -65,33 +64,49 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// An `Err` is a fault of this host's own files, and says nothing about the endpoint.
-    pub async fn make(config: &Reach, server_file: &mut ServerFile) -> Result<Self, remote::Error> {
-        let mut attempt = Self::default();
-        if config.url.scheme() != "https" {
-            attempt.failure = attempt.walk(config, None).await.err();
-            return Ok(attempt);
+    pub fn new(url: RedactedUrl) -> Self {
+        Self {
+            url,
+            proxy: None,
+            path: None,
+            presented: Vec::new(),
+            received: None,
+            authorization: None,
+            reply: None,
+            failure: None,
         }
-        let (identity, token) = match &config.kubeconfig {
-            Some(path) => {
-                let kubeconfig = Kubeconfig::load(path).await?;
-                (kubeconfig.identity.clone(), kubeconfig.token().await?)
-            }
-            None => (Identity::from(&config.tls), None),
-        };
-        // The config is new each time, so no session is resumed, and the server always shows its certificate.
-        let tls = identity.load().await?;
-        attempt.presented = used::presented(&identity, &tls);
-        attempt.authorization = token.map(|token| secret_header("Bearer ", &token)).transpose()?;
-        attempt.failure = attempt.walk(config, Some(Arc::new(tls.config.clone()).into())).await.err();
-        if let Some(received) = tls.received() {
-            attempt.received = Some(server_file.find(&identity, received).await);
-        }
-        Ok(attempt)
     }
 
-    async fn walk(&mut self, config: &Reach, tls: Option<TlsConnector>) -> Result<(), Failure> {
-        let url = &config.url;
+    /// `limit` is for each step.
+    pub async fn make(client: Client, limit: Duration, server_file: &mut ServerFile) -> Self {
+        let Client { url, identity, tls, authorization } = client;
+        let mut attempt = Self { authorization, ..Self::new(url) };
+        let connector = tls.as_ref().map(|tls| Arc::new(tls.config.clone()).into());
+        attempt.failure = attempt.walk(limit, connector).await.err();
+        let Some(tls) = tls else { return attempt };
+        attempt.presented = used::presented(&identity, &tls);
+        attempt.received = match tls.received() {
+            Some(received) if attempt.is_local() => Some(server_file.find(&identity, received).await),
+            received => received.map(used::of_server),
+        };
+        attempt
+    }
+
+    /// Whether the server is on this host.
+    pub fn is_local(&self) -> bool {
+        self.proxy.is_none() && self.path.as_ref().is_some_and(Path::is_local)
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.authorization.is_some() || !self.presented.is_empty()
+    }
+
+    pub fn asks_for_health(&self) -> bool {
+        self.url.path().split('/').any(|part| ["readyz", "livez", "healthz"].contains(&part))
+    }
+
+    async fn walk(&mut self, limit: Duration, tls: Option<TlsConnector>) -> Result<(), Failure> {
+        let url = self.url.clone();
         let (host, port) =
             (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
         let authority = format!("{host}:{port}");
@@ -105,25 +120,25 @@ impl Attempt {
         if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() != Some("http")) {
             return Err(Failure { step: Step::Tunnel, cause: io::ErrorKind::Unsupported.into() });
         }
-        let addresses = step(config, Step::Name, resolve(first.0, first.1)).await?;
-        let stream = self.connect(config, addresses).await?;
+        let addresses = step(limit, Step::Name, resolve(first.0, first.1)).await?;
+        let stream = self.connect(limit, addresses).await?;
         match (tls, &proxy) {
             (None, _) if url.scheme() == "tcp" => Ok(()),
-            (None, proxy) => self.get(config, stream, proxy.as_ref()).await,
-            (Some(tls), None) => self.get_securely(config, tls, stream).await,
+            (None, proxy) => self.get(limit, stream, proxy.as_ref()).await,
+            (Some(tls), None) => self.get_securely(limit, tls, stream).await,
             (Some(tls), Some(proxy)) => {
-                let tunnel = step(config, Step::Tunnel, http::tunnel(stream, &authority, proxy));
-                self.get_securely(config, tls, tunnel.await?).await
+                let tunnel = step(limit, Step::Tunnel, http::tunnel(stream, &authority, proxy));
+                self.get_securely(limit, tls, tunnel.await?).await
             }
         }
     }
 
     /// Tries the addresses in turn, as a client would.
-    async fn connect(&mut self, config: &Reach, addresses: Vec<SocketAddr>) -> Result<TcpStream, Failure> {
+    async fn connect(&mut self, limit: Duration, addresses: Vec<SocketAddr>) -> Result<TcpStream, Failure> {
         let mut failure = Failure { step: Step::Name, cause: io::Error::other("it has no address") };
         for address in addresses {
             let route = unblock(move || route::lookup(address.ip().to_canonical())).await.ok();
-            let connected = step(config, Step::Connection, TcpStream::connect(address)).await;
+            let connected = step(limit, Step::Connection, TcpStream::connect(address)).await;
             // A host with no IPv6 should hear why the IPv4 address failed.
             if connected.is_ok() || !self.path.as_ref().is_some_and(Path::has_route) {
                 self.path = Some(Path { address, route });
@@ -138,31 +153,35 @@ impl Attempt {
 
     async fn get_securely(
         &mut self,
-        config: &Reach,
+        limit: Duration,
         tls: TlsConnector,
         stream: impl Stream,
     ) -> Result<(), Failure> {
         let handshake = async {
-            let name = ServerName::try_from(bare(config.url.host_str().unwrap_or_default()).to_owned());
+            let name = ServerName::try_from(bare(self.url.host_str().unwrap_or_default()).to_owned());
             tls.connect(name.map_err(io::Error::other)?, stream).await
         };
-        let stream = step(config, Step::Tls, handshake).await?;
-        self.get(config, stream, None).await
+        let stream = step(limit, Step::Tls, handshake).await?;
+        self.get(limit, stream, None).await
     }
 
     async fn get(
         &mut self,
-        config: &Reach,
+        limit: Duration,
         stream: impl Stream,
         proxy: Option<&Intercept>,
     ) -> Result<(), Failure> {
-        let reply = http::get(stream, &config.url, self.authorization.clone(), proxy, config.timeout / 2);
-        self.reply = Some(step(config, Step::Http, reply).await?);
+        let reply = http::get(stream, &self.url, self.authorization.clone(), proxy, limit / 2);
+        self.reply = Some(step(limit, Step::Http, reply).await?);
         Ok(())
     }
 }
 
 impl Path {
+    fn is_local(&self) -> bool {
+        self.address.ip().is_loopback() || matches!(self.route, Some(Lookup::Local))
+    }
+
     pub fn has_route(&self) -> bool {
         !matches!(self.route, Some(Lookup::NoRoute | Lookup::Discarded(_)))
     }
@@ -173,11 +192,11 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
 
 async fn step<T>(
-    config: &Reach,
+    limit: Duration,
     step: Step,
     work: impl Future<Output = io::Result<T>>,
 ) -> Result<T, Failure> {
-    let result = tokio::time::timeout(config.timeout, work).await;
+    let result = tokio::time::timeout(limit, work).await;
     result.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|cause| Failure { step, cause })
 }
 

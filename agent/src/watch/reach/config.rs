@@ -9,40 +9,60 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_inline_default::serde_inline_default;
 
-use crate::config::{AnyUrl, BadKey, FilePath, Period, RedactedUrl, SecretFile, Tls, require};
+use super::client::Client;
+use crate::config::{AnyUrl, BadKey, FilePath, Period, RedactedUrl, SecretFile, Tls, bad_key, require};
 use crate::duration::{SECOND, human};
 use crate::remote;
-use crate::remote::kubeconfig::Kubeconfig;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
-/// Two attempts, with every step of each taking this long, still end before a check counts as stuck.
+/// An attempt whose every step takes this long still ends before a check counts as stuck.
 const MAX_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reach {
-    /// `http`, `https` or `tcp`, with a host and a port.
-    pub url: RedactedUrl,
-    pub tls: Tls,
-    /// In place of `tls`.
-    pub kubeconfig: Option<PathBuf>,
+    pub target: Target,
     pub every: Duration,
     /// For each step.
     pub timeout: Duration,
+}
+
+/// A URL is `http`, `https` or `tcp`, with a host and a port.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    Url {
+        url: RedactedUrl,
+        tls: Tls,
+    },
+    /// Without a URL, the kubeconfig's own server is asked.
+    Kubeconfig {
+        path: PathBuf,
+        url: Option<RedactedUrl>,
+    },
+}
+
+impl Target {
+    pub fn first_file(&self) -> Option<PathBuf> {
+        match self {
+            Self::Url { tls, .. } => tls.files().into_iter().next(),
+            Self::Kubeconfig { path, .. } => Some(path.clone()),
+        }
+    }
 }
 
 /// Says which step of reaching an endpoint fails.
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
-    /// An `https://`, `http://` or `tcp://HOST:PORT` address.
-    url: AnyUrl,
+    /// An `https://`, `http://` or `tcp://HOST:PORT` address. With `kubeconfig`, the default is `/readyz` on its
+    /// `server`.
+    url: Option<AnyUrl>,
     /// The CA certificates to trust. The default is the system's.
     ca: Option<FilePath>,
     /// A client certificate.
     cert: Option<FilePath>,
     /// The key of `cert`, unless that file holds it too.
     key: Option<SecretFile>,
-    /// A kubeconfig whose CA and user to use, in place of `ca`, `cert` and `key`. Its `server` is not used.
+    /// A kubeconfig whose CA and user to use, in place of `ca`, `cert` and `key`.
     kubeconfig: Option<SecretFile>,
     /// The time between attempts.
     #[serde_inline_default(Period(10 * SECOND))]
@@ -57,36 +77,42 @@ impl Kind for Reach {
     type Keys = Keys;
 
     fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
-        let Keys { url: AnyUrl(url), every: Period(every), timeout: Period(timeout), .. } = keys;
-        let is_known = ["http", "https", "tcp"].contains(&url.scheme()) && url.host().is_some();
-        require(is_known, "url", "must begin with https://, http:// or tcp://, and name a host")?;
-        let has_port = url.port_or_known_default().is_some_and(|port| port != 0);
-        require(has_port, "url", "needs a port, as in \"tcp://192.0.2.4:2380\"")?;
+        let Keys { every: Period(every), timeout: Period(timeout), .. } = keys;
+        let url = keys.url.map(checked).transpose()?;
         require(timeout <= MAX_TIMEOUT, "timeout", format_args!("must be at most {}", human(MAX_TIMEOUT)))?;
-        let (tls, kubeconfig) = (Tls::new(keys.ca, keys.cert, keys.key)?, keys.kubeconfig.map(|file| file.0));
-        if kubeconfig.is_some() {
-            require(url.scheme() == "https", "kubeconfig", "needs a `url` that begins with https://")?;
-            require(
-                tls.files().is_empty(),
-                "kubeconfig",
-                "takes the place of `ca`, `cert` and `key`; remove those",
-            )?;
-        }
-        Ok(Self { url, tls, kubeconfig, every, timeout })
+        let tls = Tls::new(keys.ca, keys.cert, keys.key)?;
+        let target = match (keys.kubeconfig, url) {
+            (Some(SecretFile(path)), url) => {
+                let is_secure = url.as_ref().is_none_or(|url| url.scheme() == "https");
+                require(is_secure, "kubeconfig", "needs a `url` that begins with https://")?;
+                let rule = "takes the place of `ca`, `cert` and `key`; remove those";
+                require(tls.files().is_empty(), "kubeconfig", rule)?;
+                Target::Kubeconfig { path, url }
+            }
+            (None, Some(url)) => Target::Url { url, tls },
+            (None, None) => {
+                return Err(bad_key("url", "is needed, unless `kubeconfig` names the server"));
+            }
+        };
+        Ok(Self { target, every, timeout })
     }
+}
+
+fn checked(AnyUrl(url): AnyUrl) -> Result<RedactedUrl, BadKey> {
+    let is_known = ["http", "https", "tcp"].contains(&url.scheme()) && url.host().is_some();
+    require(is_known, "url", "must begin with https://, http:// or tcp://, and name a host")?;
+    let has_port = url.port_or_known_default().is_some_and(|port| port != 0);
+    require(has_port, "url", "needs a port, as in \"tcp://192.0.2.4:2380\"")?;
+    Ok(url)
 }
 
 impl Section for Reach {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::ReachWatcher::new(self.clone(), context))
+        driver.drive(super::ReachWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
-        let identity = match &self.kubeconfig {
-            Some(path) => Kubeconfig::read(path)?.identity,
-            None => (&self.tls).into(),
-        };
-        identity.read().map(|_| Vec::new())
+        Client::read(&self.target).map(|_| Vec::new())
     }
 }
 
@@ -103,5 +129,12 @@ mod tests {
         for url in ["api:443", "ftp://api", "tcp://api", "tcp://api:0", "tcp:2380", "https://u:p@api"] {
             assert!(read(url).is_err(), "{url}");
         }
+    }
+
+    #[test]
+    fn only_a_kubeconfig_can_stand_in_for_the_url() {
+        let read = |keys| Config::parse("/c.toml".as_ref(), &format!("[reach.r]\n{keys}"));
+        assert!(read("kubeconfig = '/kubelet.conf'").is_ok());
+        assert!(read("ca = '/ca.crt'").is_err());
     }
 }

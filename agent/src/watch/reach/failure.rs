@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rustls::{CertificateError, Error as TlsError};
 
 use super::attempt::{Attempt, Failure, Path, Step};
-use super::config::Reach;
+use super::config::{Reach, Target};
 use crate::duration::human;
 use crate::health::Reason;
 use crate::remote::quote;
@@ -17,15 +17,28 @@ pub fn of_failure(
     attempt: &Attempt,
     Failure { step, cause }: &Failure,
     now: Timestamp,
-) -> (Reason, String, String) {
+) -> (Reason, String, &'static str) {
     let (limit, words) = (human(config.timeout), quote(&cause.to_string(), &[]));
     let tls = tls_error(cause);
     let has_route = attempt.path.as_ref().is_none_or(Path::has_route);
-    let (reason, what, hint) = match (step, cause.kind()) {
+    let is_local = attempt.is_local();
+    match (step, cause.kind()) {
         (Step::Name, _) => (
             Reason::DnsFailed,
             format!("the name does not resolve: {words}"),
             "Check the name's record, /etc/resolv.conf and /etc/hosts",
+        ),
+        (Step::Connection, ErrorKind::TimedOut) if is_local => (
+            Reason::TimedOut,
+            format!("no connection within {limit}"),
+            "The server on this host accepts no connections (see Recv-Q in `ss -ltn`), or a rule in \
+             `nft list ruleset` or `iptables-save` drops them",
+        ),
+        (Step::Connection, ErrorKind::ConnectionRefused) if is_local => (
+            Reason::Refused,
+            "the connection is refused".into(),
+            "Nothing on this host listens there. Start the server; `hostkeel status` may say why it is down, and \
+             `ss -ltnp` shows whether it listens on another address",
         ),
         (Step::Connection, ErrorKind::TimedOut) => (
             Reason::TimedOut,
@@ -65,7 +78,11 @@ pub fn of_failure(
                 "connected, but no {} within {limit}",
                 if *step == Step::Tls { "TLS handshake" } else { "HTTP reply" }
             ),
-            "Check the server's load, the path's MTU, and any firewall or authorized address ranges behind a load balancer",
+            if is_local {
+                "The server on this host is stuck or overloaded: check the host's load, and read the server's log"
+            } else {
+                "Check the server's load, the path's MTU, and any firewall or authorized address ranges behind a load balancer"
+            },
         ),
         (Step::Tunnel, _) => (
             Reason::Refused,
@@ -75,7 +92,7 @@ pub fn of_failure(
         (Step::Http, _) if tls.is_none() => (
             Reason::BadStatus,
             format!("connected, but no HTTP reply came: {words}"),
-            "Read the server's log, and check the scheme and port in `url`",
+            "Read the server's log, and check the URL's scheme and port",
         ),
         (Step::Tls | Step::Http, _) => {
             let mut what = format!("TLS fails: {}", tls.map_or(words, in_words));
@@ -84,37 +101,39 @@ pub fn of_failure(
             {
                 what += &format!("; {}", received.describe(now));
             }
-            (Reason::TlsFailed, what, tls_hint(config, tls))
+            (Reason::TlsFailed, what, tls_hint(config, attempt, tls, now))
         }
-    };
-    (reason, what, hint.into())
+    }
 }
 
 pub fn tls_error(cause: &io::Error) -> Option<&TlsError> {
     cause.get_ref()?.downcast_ref()
 }
 
-fn tls_hint(config: &Reach, error: Option<&TlsError>) -> &'static str {
+fn tls_hint(config: &Reach, attempt: &Attempt, error: Option<&TlsError>, now: Timestamp) -> &'static str {
     use CertificateError::*;
+    let in_a_file = attempt.received.as_ref().filter(|received| !received.file.as_os_str().is_empty());
     match error {
         Some(TlsError::InvalidCertificate(fault)) => match fault {
-            UnknownIssuer | BadSignature if config.kubeconfig.is_some() => {
+            UnknownIssuer | BadSignature if matches!(config.target, Target::Kubeconfig { .. }) => {
                 "Check that the kubeconfig is this cluster's, and find out whose server this is"
             }
             UnknownIssuer | BadSignature => {
                 "Set `ca` to the CA that signed it, or find out whose server this is"
             }
-            Expired | ExpiredContext { .. } => "Renew the server's certificate, or check this host's clock",
+            Expired | ExpiredContext { .. } => in_a_file
+                .map_or("Renew the server's certificate, or check this host's clock", |file| file.hint(now)),
             NotValidYet | NotValidYetContext { .. } => "Check this host's clock",
             NotValidForName | NotValidForNameContext { .. } => {
-                "Use a name in `url` that the certificate holds, or issue the certificate again"
+                "Issue the server's certificate again with this name, or use a name that it holds"
             }
             _ => "Issue the server's certificate again",
         },
-        Some(TlsError::AlertReceived(_)) if config.kubeconfig.is_some() || config.tls.cert.is_some() => {
+        Some(TlsError::AlertReceived(_)) if attempt.has_credentials() => {
             "Use a client certificate that the server trusts, and read the server's log"
         }
         Some(TlsError::AlertReceived(_)) => "If the server wants a client certificate, set `cert` and `key`",
+        _ if attempt.is_local() => "Check that this port speaks TLS, and read the server's log",
         _ => "Check that this port speaks TLS, and that a server is up behind any load balancer",
     }
 }

@@ -1,0 +1,107 @@
+//! What an attempt amounts to.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustls::Error as TlsError;
+
+use super::attempt::{Attempt, Failure, Path};
+use super::config::Reach;
+use super::failure::{of_failure, tls_error};
+use super::{Seen, reply};
+use crate::duration::{DAY, SECOND};
+use crate::health::{Fault, Findings, Gauge, Labels, Reason, State};
+use crate::remote;
+use crate::watch::Now;
+use crate::watch::cert::expiry::{self, WarnBefore};
+
+const WARN_BEFORE: Duration = DAY.saturating_mul(14);
+
+/// A renewal writes a key and its certificate one after the other.
+const RENEWAL_TIME: Duration = SECOND.saturating_mul(2);
+
+pub fn judge(config: &Reach, Seen { attempt, endpoint_fault }: &Seen, now: &Now) -> Findings {
+    let what = attempt.reply.as_ref().map(|reply| reply::describe(attempt, reply));
+    let mut findings =
+        Findings::new(describe(attempt, what.as_deref().unwrap_or("the connection is accepted")))
+            .with(expiry::judge(&attempt.presented, WarnBefore::AtMost(WARN_BEFORE), now.wall));
+    let is_explained = findings.reasons().contains(&Reason::CertExpired) && refuses_the_client(attempt);
+    let of_server =
+        endpoint_fault.clone().filter(|_| !is_explained).into_iter().chain(expiring(attempt, now));
+    findings
+        .faults
+        .extend(of_server.map(|fault| if attempt.is_local() { fault } else { fault.cluster_wide() }));
+
+    findings.figures = expiry::figures(&attempt.presented);
+    if let Some(received) = &attempt.received {
+        // The server's certificate is the series with no further label.
+        let ends = received.certificate.ends.as_second() as f64;
+        findings.figures.push((Gauge::CertificateExpiry, Labels::new(), ends));
+    }
+    // One lost attempt raises nothing.
+    if findings.faults.iter().any(|fault| fault.state == State::Fail && !now.stands(fault.reason)) {
+        findings.hold_for(config.every.min(SECOND));
+    }
+    findings
+}
+
+pub fn unusable_files(error: &remote::Error, now: &Now) -> Findings {
+    let hint = "Fix the file that the message names, or its path in the config";
+    let fault = Fault::new(Reason::CheckFailed, error.to_string(), hint);
+    let is_absent = matches!(error, remote::Error::Absent(_));
+    let mut findings = Findings::unknown(if is_absent { fault.may_yet_arrive() } else { fault });
+    if !now.stands(Reason::CheckFailed) {
+        findings.hold_for(RENEWAL_TIME);
+    }
+    findings
+}
+
+/// etcd refuses a certificate in the handshake, and the API server with status 401.
+fn refuses_the_client(attempt: &Attempt) -> bool {
+    let is_alert = |failure: &Failure| matches!(tls_error(&failure.cause), Some(TlsError::AlertReceived(_)));
+    attempt.failure.as_ref().is_some_and(is_alert)
+        || attempt.reply.as_ref().is_some_and(|reply| reply.status == 401)
+}
+
+/// The server's certificate always gets the full 14 days. An expired one fails the handshake.
+/// While the server does not answer, a warning stands as it was.
+fn expiring(attempt: &Attempt, now: &Now) -> Option<Fault> {
+    let Some(received) = &attempt.received else {
+        let is_of_client = |fault: &Fault| attempt.presented.iter().any(|found| found.key() == fault.key);
+        return now
+            .standing
+            .iter()
+            .find(|old| old.reason == Reason::CertExpiring && !is_of_client(old))
+            .cloned();
+    };
+    let has_file = !received.file.as_os_str().is_empty();
+    let hint = if has_file { received.hint(now.wall) } else { "Renew the server's certificate" };
+    let fault = Fault::new(Reason::CertExpiring, received.describe(now.wall), hint).with_key(received.key());
+    (now.wall..now.wall + WARN_BEFORE).contains(&received.certificate.ends).then_some(fault)
+}
+
+pub fn endpoint_fault(config: &Reach, attempt: &Attempt, now: Timestamp) -> Option<Fault> {
+    let (reason, what, hint) = match &attempt.failure {
+        Some(failure) => of_failure(config, attempt, failure, now),
+        None => {
+            let (what, hint) = reply::fault_of(attempt, attempt.reply.as_ref()?)?;
+            (Reason::BadStatus, what, hint)
+        }
+    };
+    Some(Fault::new(reason, describe(attempt, &what), hint))
+}
+
+fn describe(attempt: &Attempt, what: &str) -> String {
+    let mut message = format!("{}: {what}", attempt.url);
+    if let Some(proxy) = &attempt.proxy {
+        message += &format!("; through the proxy {proxy}");
+    }
+    if let Some(Path { address, route }) = &attempt.path {
+        message += &format!("; tried {address}");
+        message.extend(route.iter().map(|route| format!(" ({route})")));
+    }
+    message
+}
+
+#[cfg(test)]
+mod tests;
