@@ -220,7 +220,9 @@ impl Board {
 
 /// What listeners are told of. A message may change at each look, and that is no news.
 fn outline(condition: &Condition) -> impl PartialEq {
-    let entries = condition.entries().map(|fault| (fault.state, fault.reason, &fault.key, fault.urgency));
+    let entries = condition
+        .entries()
+        .map(|fault| (fault.state, fault.reason, &fault.key, fault.urgency, fault.cluster_wide));
     (Vec::from_iter(entries), condition.is_partial)
 }
 

@@ -27,7 +27,8 @@ use crate::watch::Context;
 type Series = Family<Labels, gauge::Gauge<f64, AtomicU64>>;
 
 const CONDITION: (&str, &str) = ("condition", "Is 1 for the present state and reason of each subject");
-const FAULT: (&str, &str) = ("fault", "Is 1 for each fault of each subject, with its state, reason and key");
+const FAULT: (&str, &str) =
+    ("fault", "Is 1 for each fault of each subject, with its state, reason, key and cause");
 const HEARTBEAT: (&str, &str) = ("heartbeat_timestamp_seconds", "When these metrics were made");
 const BUILD_INFO: (&str, &str) = ("build_info", "Is 1, with the version as a label");
 const BACKUP_AGE: (&str, &str) = ("backup_age_seconds", "The age of the newest backup");
@@ -127,6 +128,7 @@ fn render(board: &Board, now: Timestamp) -> String {
                 ("state", fault.state.to_string()),
                 ("reason", fault.reason.to_string()),
                 ("key", fault.key.clone()),
+                ("caused_by", fault.caused_by.as_ref().map(ToString::to_string).unwrap_or_default()),
             ];
             faults.get_or_create(&labels).set(1.0);
         }
@@ -179,7 +181,9 @@ mod tests {
             "{text}"
         );
         assert!(text.contains(r#"hostkeel_backup_age_seconds{subject="backup:main"} 60"#), "{text}");
-        for fault in [r#"reason="Stale",key=""} 1"#, r#"reason="Corrupt",key="b"} 1"#] {
+        for fault in
+            [r#"reason="Stale",key="",caused_by=""} 1"#, r#"reason="Corrupt",key="b",caused_by=""} 1"#]
+        {
             assert!(
                 text.contains(&format!(r#"hostkeel_fault{{subject="backup:main",state="fail",{fault}"#)),
                 "{text}"

@@ -30,6 +30,7 @@ fn both_packages_hold_every_part_and_pass_their_linters() {
                 "/_hostkeel",
                 "/hostkeel.fish",
                 "/examples/kubeadm.toml",
+                "/hostkeel/runbooks.md",
                 "/monitoring/alerts.yml",
                 "/monitoring/grafana-dashboard.json",
             ] {
@@ -60,6 +61,7 @@ fn the_build_refuses_bad_arguments() {
     for (arguments, complaint) in [
         (&["--out"][..], "usage:"),
         (&["--fast", "1"], "usage:"),
+        (&["--arch", "i386"], "amd64 or arm64"),
         (&["--revision", "1 2"], "a positive number"),
     ] {
         let output = Output::of(Command::new(repository("packaging/build")).args(arguments));

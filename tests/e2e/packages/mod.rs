@@ -4,6 +4,7 @@ mod contents;
 mod lifecycle;
 mod monitoring;
 mod reference;
+mod repository;
 mod user_data;
 
 use std::path::{Path, PathBuf};

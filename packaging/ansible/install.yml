@@ -1,0 +1,6 @@
+---
+- name: Install hostkeel
+  hosts: "{{ hostkeel_hosts | default('control_plane') }}"
+  become: true
+  roles:
+    - hostkeel

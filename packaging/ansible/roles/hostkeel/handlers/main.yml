@@ -1,0 +1,5 @@
+---
+- name: Reload hostkeel
+  ansible.builtin.systemd:
+    name: hostkeel.service
+    state: reloaded
