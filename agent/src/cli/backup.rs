@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Exit, Failure, Outcome, output};
 use crate::daemon::Runner;
-use crate::health::{State, Verdict};
+use crate::health::{Fault, Reason, State};
 use crate::host::store::Store;
 use crate::text::{bytes, printable};
 use crate::watch::Config;
@@ -60,8 +60,9 @@ pub async fn run(Args { action: Action::Verify { name, file, etcd, json } }: Arg
         let expected = Expected::of(etcd.or(section.etcd_section()), &store).await;
         verify_store(section, &expected, &Runner::for_command(&config).context).await
     };
-    output::print(&if json { as_json(&report) } else { as_text(&report) })?;
-    Ok(match report.verdict.reason.state() {
+    let worst = report.faults.first().cloned().unwrap_or_else(|| Fault::new(Reason::Ok, &report.summary, ""));
+    output::print(&if json { as_json(&worst, &report) } else { as_text(&worst, &report) })?;
+    Ok(match worst.state {
         State::Ok | State::Warn => Exit::Healthy,
         State::Unknown => Exit::Unknown,
         State::Fail => Exit::Failed,
@@ -72,12 +73,12 @@ fn cluster(kube_system: &KubeSystem) -> Option<&str> {
     if let KubeSystem::Uid(uid) = kube_system { Some(uid) } else { None }
 }
 
-fn as_json(Report { verdict, backup, contents, newest_good }: &Report) -> String {
-    let fault = |Verdict { reason, message, hint, .. }: &Verdict| json!({"state": reason.state(), "reason": reason, "message": message, "hint": hint});
-    let (mut report, contents) = (fault(verdict), contents.as_ref());
+fn as_json(worst: &Fault, Report { faults, backup, contents, newest_good, .. }: &Report) -> String {
+    let fault = |Fault { reason, message, hint, .. }: &Fault| json!({"state": reason.state(), "reason": reason, "message": message, "hint": hint});
+    let (mut report, contents) = (fault(worst), contents.as_ref());
     for (key, value) in [
-        ("healthy", json!(verdict.reason.state() == State::Ok)),
-        ("others", verdict.others.iter().map(fault).collect()),
+        ("healthy", json!(worst.state == State::Ok)),
+        ("others", faults.iter().skip(1).map(fault).collect()),
         ("backup", json!(backup)),
         ("newest_good", json!(newest_good)),
         ("size", json!(contents.map(|contents| contents.size))),
@@ -92,9 +93,9 @@ fn as_json(Report { verdict, backup, contents, newest_good }: &Report) -> String
     format!("{report:#}\n")
 }
 
-fn as_text(Report { verdict, contents, .. }: &Report) -> String {
+fn as_text(worst: &Fault, Report { faults, contents, .. }: &Report) -> String {
     let mut rows = Vec::new();
-    for Verdict { reason, message, hint, .. } in [verdict].into_iter().chain(&verdict.others) {
+    for Fault { reason, message, hint, .. } in [worst].into_iter().chain(faults.iter().skip(1)) {
         match reason.state() {
             State::Ok => rows.push(("ok".into(), message.clone())),
             state => rows

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::Token;
 use super::pinned::LastScan;
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::host::clock::Uptime;
 use crate::remote;
 
@@ -70,6 +70,7 @@ impl Tokens {
             changes: slot.held.subscribe(),
             slot,
             fresh_one_refused: Cell::new(false),
+            awaited: Awaited::Nothing,
         }
     }
 
@@ -97,6 +98,14 @@ pub struct Handle {
     slot: Rc<Slot>,
     changes: watch::Receiver<Held>,
     fresh_one_refused: Cell<bool>,
+    awaited: Awaited,
+}
+
+/// Which token would make a failed call worth another try.
+enum Awaited {
+    Nothing,
+    Any,
+    OtherThan(Rc<Token>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -108,18 +117,23 @@ pub enum CallError {
 }
 
 impl CallError {
-    /// The verdict of a check that could not run. `hint` is for a failure of the service.
-    pub fn check_failed(&self, hint: &str) -> Verdict {
-        let verdict = |hint: &str| Verdict::new(Reason::CheckFailed, self.to_string(), hint);
+    pub fn retry_after(&self) -> Option<Duration> {
         match self {
-            Self::NoToken(name) => verdict(&format!("See `hostkeel status token:{name}`")).may_yet_arrive(),
-            Self::Remote(remote::Error::Absent(_)) => {
-                verdict("Check the path in the config").may_yet_arrive()
-            }
-            Self::Remote(remote::Error::Catalog(_)) => verdict(
+            Self::Remote(error) => error.retry_after(),
+            Self::NoToken(_) => None,
+        }
+    }
+
+    /// The fault of a check that could not run. `hint` is for a failure of the service.
+    pub fn check_failed(&self, hint: &str) -> Fault {
+        let fault = |hint: &str| Fault::new(Reason::CheckFailed, self.to_string(), hint);
+        match self {
+            Self::NoToken(name) => fault(&format!("See `hostkeel status token:{name}`")).may_yet_arrive(),
+            Self::Remote(remote::Error::Absent(_)) => fault("Check the path in the config").may_yet_arrive(),
+            Self::Remote(remote::Error::Catalog(_)) => fault(
                 "Check `region` and `interface` in the token's section, and the project that it logs in to",
             ),
-            Self::Remote(_) => verdict(hint),
+            Self::Remote(_) => fault(hint),
         }
     }
 }
@@ -142,6 +156,29 @@ impl Handle {
     /// Resolves after each answer from the issuer that held a token. Cancel-safe.
     pub async fn answered(&mut self) {
         let _ = self.changes.changed().await;
+    }
+
+    /// Tells [`Self::awaited_token`] how the last call went.
+    pub fn note_outcome(&mut self, failure: Option<&CallError>) {
+        self.awaited = match failure {
+            Some(CallError::NoToken(_)) => Awaited::Any,
+            Some(CallError::Remote(error)) if error.is_refusal() => {
+                self.current().map_or(Awaited::Any, Awaited::OtherThan)
+            }
+            _ => Awaited::Nothing,
+        };
+    }
+
+    /// Resolves once there is a token with which the last call, if it failed, might succeed. Cancel-safe.
+    pub async fn awaited_token(&mut self) {
+        loop {
+            match (&self.awaited, self.current()) {
+                (Awaited::Nothing, _) => std::future::pending().await,
+                (Awaited::Any, Some(_)) => return,
+                (Awaited::OtherThan(refused), Some(token)) if !token.is_same(refused) => return,
+                _ => self.answered().await,
+            }
+        }
     }
 
     /// Asks the issuer now, unless it has told us to wait. True if the token changed.

@@ -52,7 +52,9 @@ fn each_packing_is_read_and_a_cut_in_it_is_damage() {
     sandbox::isolated(|| {
         let (agent, snapshot, mut random) =
             (Agent::new(""), Snapshot::of_cluster("a-a"), fastrand::Rng::with_seed(15));
-        for script in [GZIP, ZLIB, ZIP, STORED_ZIP64] {
+        for script in
+            [GZIP, ZLIB, ZIP, STORED_ZIP64, "zstd -c snapshot.db > packed", "pzstd -c snapshot.db > packed"]
+        {
             let mut packed = fs::read(snapshot.derive("packed", script)).unwrap();
             let report = verify(&agent, &packed).json();
             assert!(
@@ -75,6 +77,15 @@ fn each_packing_is_read_and_a_cut_in_it_is_damage() {
             ("head -c 40000 snapshot.db | gzip > packed", 1, "cut short, at 40000 of"),
             ("head -c 200M /dev/zero | gzip -1 > packed", 1, "does not begin as an etcd snapshot"),
             ("bzip2 -c snapshot.db > packed", 3, "format is bzip2"),
+            ("head -c -32 snapshot.db > packed", 1, "lacks its last 32 bytes"),
+            (
+                "gpg --homedir . --batch --passphrase p --no-symkey-cache -c < snapshot.db > packed; gpgconf --homedir . --kill all",
+                3,
+                "gpg",
+            ),
+            ("openssl enc -aes-256-cbc -nosalt -pbkdf2 -k p < snapshot.db > packed", 3, "perhaps encrypted"),
+            // zstd's whole window is read before the first byte comes out.
+            ("head -c 16M /dev/urandom | cat snapshot.db - | zstd --zstd=wlog=23 > packed", 1, "SHA-256"),
             ("tar czf packed snapshot.db", 3, "format is tar"),
             ("rm packed; python3 -m zipfile -c packed snapshot.db log", 3, "several entries"),
         ] {

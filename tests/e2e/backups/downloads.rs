@@ -71,13 +71,15 @@ impl Store {
         self.imds.section("t") + &backup + keys
     }
 
-    /// The names that have been downloaded, once three more listings have been made.
+    /// The names that have been downloaded whole, once three more listings have been made.
     fn downloads(&self) -> String {
         let listings =
             || self.server.requests().iter().filter(|request| request.url.path() == "/a/c").count();
         let before = listings();
         wait::until("the agent lists again", || listings() >= before + 3);
-        self.server.requests().iter().filter_map(|request| request.url.path().strip_prefix("/a/c/")).collect()
+        let requests = self.server.requests();
+        let whole = requests.iter().filter(|request| request.header("range").is_none());
+        whole.filter_map(|request| request.url.path().strip_prefix("/a/c/")).collect()
     }
 }
 
@@ -92,7 +94,9 @@ fn a_backup_is_downloaded_only_when_it_is_due() {
         agent.start();
         assert!(agent.await_reason("backup:main", "Ok").message.contains("1 was verified"));
         assert_eq!(agent.check("backup:main").reason, "Ok");
-        store.put_bytes("2", &whole[..8192]);
+        // Its first bytes raise no doubt.
+        let damaged = [&whole[..whole.len() - 32], &[0; 32]].concat();
+        store.put_bytes("2", &damaged);
         assert_eq!(store.downloads(), "1");
 
         for _ in 0..2 {
@@ -108,9 +112,24 @@ fn a_backup_is_downloaded_only_when_it_is_due() {
         assert_eq!(store.downloads(), "123");
 
         // The stored bytes go bad, and the listing does not show it.
-        store.put_bytes("3", &whole.iter().map(|byte| byte ^ 1).collect::<Vec<_>>());
+        store.put_bytes("3", &damaged);
         agent.reload(&store.config("verify_every = '1s'"));
         agent.await_reason("backup:main", "Corrupt");
+    });
+}
+
+#[test]
+fn an_archived_backup_is_named_as_that_and_is_not_asked_for_again() {
+    sandbox::isolated(|| {
+        let store = Store::new();
+        store.put("1", 9999, Response::new(409, "<Error><Code>BlobArchived</Code></Error>"));
+        let agent = Agent::running(&store.config(""));
+        let unknown = agent.await_reason("backup:main", "CheckFailed");
+        assert!(
+            unknown.message.contains("archive tier") && unknown.hint.contains("Rehydrate"),
+            "{unknown:?}"
+        );
+        assert_eq!(store.downloads(), "1");
     });
 }
 

@@ -4,6 +4,7 @@ mod cluster;
 mod damage;
 mod directory;
 mod downloads;
+mod evidence;
 mod large_objects;
 mod real;
 mod s3;

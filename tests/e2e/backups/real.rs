@@ -60,6 +60,23 @@ fn an_uploader_that_logs_in_once_leaves_swift_stale() {
     });
 }
 
+#[test]
+fn azurite_gives_the_first_bytes_and_a_change_of_metadata_renews_no_backup() {
+    sandbox::isolated(|| {
+        let blob = Blob::new(Imds::fresh(3600));
+        let page = format!("<html>{}</html>", "Sign in. ".repeat(4000));
+        assert_eq!(blob.azurite.put("backups/snapshot.db", &Azurite::token(), &page), 201);
+        assert_eq!(verdict(&blob.agent("", "")).reason, "Corrupt");
+
+        assert_eq!(blob.upload("snapshot.db", &Azurite::token()), 201);
+        let agent = blob.agent("", "max_age = '3s'");
+        wait::until("it is stale", || verdict(&agent).reason == "Stale");
+        blob.azurite.set_metadata("backups/snapshot.db");
+        let checked = verdict(&agent);
+        assert!(checked.reason == "Stale" && checked.message.contains("by its creation"), "{checked:?}");
+    });
+}
+
 const ODD_PREFIX: &str = "a%20b+%26%C3%A9";
 
 #[test]

@@ -93,6 +93,20 @@ fn a_listing_that_is_not_whole_proves_nothing() {
 }
 
 #[test]
+fn a_page_that_takes_longer_than_other_calls_may_is_waited_for() {
+    sandbox::isolated(|| {
+        let imds = Imds::fresh(3600);
+        let store = Server::start(|request| {
+            if request.query("comp").is_some() {
+                std::thread::sleep(Duration::from_secs(12));
+            }
+            one(SystemTime::now(), None)
+        });
+        assert_eq!(Agent::new(&config(&imds, &store, "")).check("backup:main").reason, "Ok");
+    });
+}
+
+#[test]
 fn age_goes_by_the_stores_clock() {
     sandbox::isolated(|| {
         let (imds, now) = (Imds::fresh(3600), SystemTime::now());
@@ -117,7 +131,8 @@ fn neither_a_late_token_nor_a_backup_turning_stale_waits_for_the_next_round() {
         agent.await_reason("backup:main", "CheckFailed");
         imds.set_fault(None);
         agent.await_reason("backup:main", "Stale");
-        assert!(store.requests().len() <= 2, "{:?}", store.requests());
+        let listings = store.requests().iter().filter(|request| request.query("comp").is_some()).count();
+        assert!(listings <= 2, "{:?}", store.requests());
     });
 }
 

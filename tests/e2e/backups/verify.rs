@@ -12,20 +12,20 @@ use crate::services::etcd::{self, Etcd};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-fn agent(keys: &str) -> Agent {
+pub fn agent(keys: &str) -> Agent {
     let agent = Agent::new("");
     agent.configure(&format!("[backup.main]\nurl = 'file://{}/'\n{keys}", agent.path("store").display()));
     agent
 }
 
-fn store(agent: &Agent, name: &str, bytes: &[u8], minutes_old: u32) {
+pub fn store(agent: &Agent, name: &str, bytes: &[u8], minutes_old: u32) {
     let draft = agent.write(&format!("store/{name}.part"), bytes);
     File::open(&draft).unwrap().set_modified(SystemTime::now() - minutes_old * MINUTE).unwrap();
     fs::rename(draft, agent.path(&format!("store/{name}"))).unwrap();
 }
 
 #[track_caller]
-fn assert_checked(agent: &Agent, reason: &str, words: &str) {
+pub fn assert_checked(agent: &Agent, reason: &str, words: &str) {
     let checked = agent.check("backup:main");
     assert!(checked.reason == reason && checked.message.contains(words), "{checked:?}");
 }
@@ -38,16 +38,11 @@ fn a_bad_backup_names_the_newest_good_one_within_a_bounded_search() {
         assert_checked(&agent, "Ok", "is whole, at revision 5; its owner was not checked");
         store(&agent, "cut", &whole[..8192], 20);
         assert_checked(&agent, "Corrupt", "cut cannot be restored: it is cut short, at 8192 of");
-        store(
-            &agent,
-            "random",
-            &std::iter::repeat_with(|| fastrand::u8(0x80..)).take(9999).collect::<Vec<_>>(),
-            19,
-        );
+        store(&agent, "zeros", &[0; 9999], 19);
         assert_checked(&agent, "Corrupt", "the newest good backup is good, 30m old");
         let output = agent.cli(&["backup", "verify", "main", "--json"]);
         assert!(
-            output.code == 1 && output.json()["backup"] == "random" && output.json()["newest_good"] == "good"
+            output.code == 1 && output.json()["backup"] == "zeros" && output.json()["newest_good"] == "good"
         );
 
         (1..=8).for_each(|number| store(&agent, &format!("byte-{number}"), b"x", number));

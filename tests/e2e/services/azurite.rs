@@ -71,6 +71,11 @@ impl Azurite {
         content
     }
 
+    pub fn set_metadata(&self, path: &str) {
+        let arguments = ["-XPUT", "-H", "x-ms-meta-keep: yes", "-H", "Content-Length: 0"];
+        assert_eq!(self.call(&format!("{path}?comp=metadata"), &Self::token(), &arguments).0, 200);
+    }
+
     pub fn delete(&self, path: &str) {
         assert_eq!(self.call(path, &Self::token(), &["-XDELETE"]).0, 202);
     }

@@ -36,6 +36,7 @@ const QUEUE_TIMEOUT: Duration = MINUTE;
 pub struct Client {
     service: &'static str,
     pub(super) inner: reqwest::Client,
+    timeout: Duration,
 }
 
 /// A reply whose body is read piece by piece.
@@ -49,7 +50,10 @@ pub struct Download {
 }
 
 /// Names the other side in errors.
-struct Peer(String);
+struct Peer {
+    name: String,
+    timeout: Duration,
+}
 
 struct Resolver;
 
@@ -98,7 +102,12 @@ impl Client {
         let inner = builder
             .build()
             .map_err(|error| Error::Failed(format!("cannot call {service}: {}", root_cause(&error))))?;
-        Ok(Self { service, inner })
+        Ok(Self { service, inner, timeout: TIMEOUT })
+    }
+
+    /// For a call that may rightly take longer than [`TIMEOUT`].
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
@@ -135,10 +144,11 @@ impl Client {
 
     /// Reads only the head of a successful reply, for a body that is too large to hold.
     pub async fn open(&self, request: RequestBuilder) -> Result<Download, Error> {
-        let request = request.build().map_err(|error| Peer(self.service.into()).failed(&error))?;
-        let peer = Peer(format!("{} at {}", self.service, request.url().origin().ascii_serialization()));
+        let mut peer = Peer { name: self.service.into(), timeout: self.timeout };
+        let request = request.build().map_err(|error| peer.failed(&error))?;
+        peer.name = format!("{} at {}", self.service, request.url().origin().ascii_serialization());
         let permit = peer.queue(limits::request_permit(request.url())).await?;
-        let deadline = Instant::now() + TIMEOUT;
+        let deadline = Instant::now() + self.timeout;
         let mut response = peer.until(deadline, self.inner.execute(request)).await?;
         let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
         let mut head = Reply { service: self.service, status, headers, body: Vec::new(), reserved: None };
@@ -153,9 +163,9 @@ impl Client {
 }
 
 impl Download {
-    /// The next piece, which must come within [`TIMEOUT`]. The caller limits the total size and time.
+    /// The next piece, which must come within the client's time limit. The caller limits the total size and time.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        self.peer.until(Instant::now() + TIMEOUT, self.response.chunk()).await
+        self.peer.until(Instant::now() + self.peer.timeout, self.response.chunk()).await
     }
 
     async fn read_body(&mut self, limit: Limit) -> Result<(), Error> {
@@ -186,22 +196,34 @@ impl Peer {
         deadline: Instant,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, Error> {
-        let late = |_| Error::Failed(format!("{} did not answer within {}", self.0, human(TIMEOUT)));
+        let late = |_| Error::Failed(format!("{} did not answer within {}", self.name, human(self.timeout)));
         timeout_at(deadline, step).await.map_err(late)?.map_err(|error| self.failed(&error))
     }
 
     async fn queue<T>(&self, wait: impl Future<Output = T>) -> Result<T, Error> {
         timeout(QUEUE_TIMEOUT, wait).await.map_err(|_| {
-            Error::Failed(format!("a call to {} waited {} behind slow calls", self.0, human(QUEUE_TIMEOUT)))
+            Error::Failed(format!(
+                "a call to {} waited {} behind slow calls",
+                self.name,
+                human(QUEUE_TIMEOUT)
+            ))
         })
     }
 
     fn failed(&self, error: &reqwest::Error) -> Error {
-        let message = format!("cannot reach {}: {}", self.0, root_cause(error));
+        let message = format!("cannot reach {}: {}", self.name, root_cause(error));
         match causes(error).find_map(|cause| cause.downcast_ref::<rustls::Error>()) {
             Some(cause) => Error::Tls { message, cause: cause.clone() },
             None => Error::Failed(message),
         }
+    }
+}
+
+/// With a `length`, asks for only the first bytes.
+pub fn up_to(request: RequestBuilder, length: Option<usize>) -> RequestBuilder {
+    match length {
+        Some(length) => request.header("range", format!("bytes=0-{}", length - 1)),
+        None => request,
     }
 }
 

@@ -30,6 +30,13 @@ impl Reply {
         self.headers.get(name)?.to_str().ok()
     }
 
+    /// The length of the whole object, also where the reply holds only a range of it.
+    pub fn whole_length(&self) -> Option<u64> {
+        let length =
+            if self.status == 206 { self.header("content-range") } else { self.header("content-length") };
+        length?.rsplit('/').next()?.parse().ok()
+    }
+
     /// The server's clock.
     pub fn date(&self) -> Option<Timestamp> {
         httpdate::parse_http_date(self.header(DATE.as_str())?).ok()?.try_into().ok()

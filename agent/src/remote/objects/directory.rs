@@ -1,27 +1,58 @@
 //! A local directory as a store.
 
-use std::fs::{self, DirEntry, ReadDir};
-use std::io::{self, ErrorKind};
+use std::fs::{self, DirEntry, File, ReadDir};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use nix::libc;
 
 use super::{Object, PAGE_SIZE};
-use crate::host::unblock;
+use crate::duration::{SECOND, human};
+use crate::host::blocking::PeriodicJob;
+use crate::host::writers::has_writer;
 use crate::input;
 use crate::remote::Error;
 
 /// Each level holds a descriptor open. Deeper folders are passed over.
 const MAX_DEPTH: usize = 32;
 
+/// A disk that takes longer over one step hangs.
+const DISK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Does `work` on another thread, and gives up if the disk under `path` hangs.
+pub async fn on_disk<T: Send + 'static>(
+    path: &Path,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    let hung = || Error::Failed(format!("{} did not answer within {}", path.display(), human(DISK_TIMEOUT)));
+    PeriodicJob::new(DISK_TIMEOUT).run_on(path, work).await.ok_or_else(hung)
+}
+
+pub async fn first_bytes(path: PathBuf, length: usize) -> Result<Vec<u8>, Error> {
+    let owned = path.clone();
+    let read = move || {
+        let file = File::open(owned)?;
+        let mut bytes = Vec::new();
+        (&file).take(length as u64).read_to_end(&mut bytes)?;
+        // A writer may reserve its space first.
+        if bytes.iter().all(|&byte| byte == 0) && has_writer(&file) {
+            return Err(io::Error::other("it is still being written"));
+        }
+        Ok(bytes)
+    };
+    let bytes = on_disk(&path, read).await?;
+    Ok(bytes.map_err(|cause| input::Error { path, cause })?)
+}
+
 pub async fn visit(root: &Path, folder: &str, mut visitor: impl FnMut(&Object)) -> Result<(), Error> {
-    let (root, folder) = (root.to_owned(), folder.to_owned());
-    let mut walk = unblock(move || Walk::start(root, &folder)).await?;
+    let (start, folder) = (root.to_owned(), folder.to_owned());
+    let mut walk = on_disk(root, move || Walk::start(start, &folder)).await??;
     while !walk.open.is_empty() {
         let page;
-        (page, walk) = unblock(move || (walk.page(), walk)).await;
+        (page, walk) = on_disk(root, move || (walk.page(), walk)).await?;
         page?.iter().for_each(&mut visitor);
     }
     Ok(())
@@ -44,7 +75,10 @@ impl Walk {
 
     fn page(&mut self) -> Result<Vec<Object>, input::Error> {
         let mut objects = Vec::new();
+        // A page ends early on a slow disk, so that it does not pass for a hung one.
+        let started = Instant::now();
         while objects.len() < PAGE_SIZE
+            && started.elapsed() < SECOND
             && let Some(directory) = self.open.last_mut()
         {
             let Some(entry) = directory.next() else {

@@ -9,9 +9,10 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use secrecy::SecretString;
 
+pub use self::directory::on_disk;
 pub use self::location::Location;
 use super::azure::blob;
-use super::http::{Download, Limit};
+use super::http::{self, Download, Limit};
 use super::openstack::{Cloud, swift};
 use super::{Error, s3};
 use crate::duration::human;
@@ -22,7 +23,7 @@ pub const PAGE_LIMIT: Limit = Limit::mib(4);
 
 /// These two end a listing that never would.
 const MAX_PAGES: usize = 10_000;
-const MAX_TIME: Duration = Duration::from_secs(120);
+const MAX_TIME: Duration = Duration::from_secs(240);
 
 /// In bytes. Every store allows 1,024 characters in a name, and a marker can hold a name.
 const MAX_NAME_LENGTH: usize = 8 << 10;
@@ -38,12 +39,30 @@ pub struct Object {
     pub modified: Timestamp,
     /// By the store's clock, so it is the same in every listing until the object is written again.
     pub version: Timestamp,
+    /// By the host's clock. Absent unless the content is as old as this.
+    pub created: Option<Timestamp>,
+    /// How far the host's clock is ahead of the store's.
+    pub host_ahead: SignedDuration,
+    /// What `modified` goes by, if that is not the listed time.
+    pub dated_by: Option<&'static str>,
 }
 
 impl Object {
     pub fn new(name: String, size: u64, modified: Option<Timestamp>) -> Self {
         let modified = modified.filter(|time| *time >= Timestamp::UNIX_EPOCH).unwrap_or(Timestamp::MIN);
-        Self { name, size, modified, version: modified }
+        Self {
+            name,
+            size,
+            modified,
+            version: modified,
+            created: None,
+            host_ahead: SignedDuration::ZERO,
+            dated_by: None,
+        }
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.name, self.size, self.version) == (&other.name, other.size, other.version)
     }
 }
 
@@ -113,14 +132,39 @@ impl<'a> Store<'a> {
         follow(fetch, prefix, folder, visitor).await
     }
 
-    pub async fn open(&self, name: &str) -> Result<Body, Error> {
+    /// With `length`, it asks for only so many bytes. A store may send more.
+    pub async fn open(&self, name: &str, length: Option<usize>) -> Result<Body, Error> {
         let download = match self {
             Self::Directory(root) => return Ok(Body::File(root.join(name))),
-            Self::Blob(container, prefix) => container.open(&[prefix, name].concat()).await,
-            Self::Swift(container, prefix) => container.open(&[prefix, name].concat()).await,
-            Self::S3(bucket, prefix) => bucket.open(&[prefix, name].concat()).await,
+            Self::Blob(container, prefix) => container.open(&[prefix, name].concat(), length).await,
+            Self::Swift(container, prefix) => container.open(&[prefix, name].concat(), length).await,
+            Self::S3(bucket, prefix) => bucket.open(&[prefix, name].concat(), length).await,
         };
         Ok(Body::Download(Box::new(download?)))
+    }
+
+    /// The first `length` bytes of a listed object, or all of a shorter one.
+    pub async fn first_bytes(&self, object: &Object, length: usize) -> Result<Vec<u8>, Error> {
+        let mut download = match self.open(&object.name, Some(length)).await? {
+            Body::File(path) => return directory::first_bytes(path, length).await,
+            Body::Download(download) => download,
+        };
+        // Otherwise the object was replaced, or this is some proxy's own page.
+        let is_listed_object = download.head.whole_length().is_none_or(|stated| stated == object.size);
+        let wanted = object.size.min(length as u64) as usize;
+        let mut bytes = Vec::new();
+        let read = async {
+            while bytes.len() < wanted
+                && let Ok(Some(chunk)) = download.chunk().await
+            {
+                bytes.extend(chunk.iter().take(wanted - bytes.len()));
+            }
+        };
+        let _ = tokio::time::timeout(http::TIMEOUT, read).await;
+        if !is_listed_object || bytes.len() < wanted {
+            return Err(Error::Failed("the store does not send what it has listed".into()));
+        }
+        Ok(bytes)
     }
 }
 
@@ -149,6 +193,8 @@ async fn follow(
             if object.name.strip_prefix(prefix).is_some_and(|name| name.starts_with(folder)) {
                 object.name.drain(..prefix.len());
                 object.modified = object.modified.checked_add(host_ahead).unwrap_or(object.modified);
+                object.created = object.created.and_then(|created| created.checked_add(host_ahead).ok());
+                object.host_ahead = host_ahead;
                 visitor(&object);
             }
         }
@@ -218,6 +264,6 @@ mod tests {
             tokio::time::sleep(Duration::from_secs(9)).await;
             page(&[], Some(number + 1))
         };
-        assert!(names(slow).await.unwrap_err().contains("limit of 2m"));
+        assert!(names(slow).await.unwrap_err().contains("limit of 4m"));
     }
 }

@@ -124,8 +124,9 @@ impl Session {
     }
 
     /// For a body that is too large to hold.
-    pub(super) async fn open(&self, path: &[&str]) -> Result<Download, Error> {
-        let download = self.client.open(self.request(Method::GET, path, &[], None).await?).await?;
+    pub(super) async fn open(&self, path: &[&str], length: Option<usize>) -> Result<Download, Error> {
+        let request = self.request(Method::GET, path, &[], None).await?;
+        let download = self.client.open(http::up_to(request, length)).await?;
         self.require_success(&download.head).map(|()| download)
     }
 

@@ -11,7 +11,7 @@ use url::Url;
 
 use self::settings::Account;
 pub use self::settings::Settings;
-use super::http::{Client, Download, Reply};
+use super::http::{Client, Download, Reply, up_to};
 use super::objects::{Object, PAGE_LIMIT, PAGE_SIZE, Page};
 use super::{Error, quote};
 use crate::host::unblock;
@@ -54,8 +54,8 @@ impl Bucket {
         Ok(Page { date: reply.date(), ..page })
     }
 
-    pub async fn open(&self, name: &str) -> Result<Download, Error> {
-        let download = self.client.open(self.get(self.bucket.object_url(name), &[])?).await?;
+    pub async fn open(&self, name: &str, length: Option<usize>) -> Result<Download, Error> {
+        let download = self.client.open(up_to(self.get(self.bucket.object_url(name), &[])?, length)).await?;
         self.require_success(&download.head).map(|()| download)
     }
 

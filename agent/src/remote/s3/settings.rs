@@ -45,25 +45,27 @@ impl Settings {
     fn account_with(&self, variables: &Values) -> Result<Account, Error> {
         // The second names are those of kops.
         const KEY_ID: &[&str] = &["aws_access_key_id", "s3_access_key_id"];
+        let profile = self.profile.as_deref().or(variables.get(&["aws_profile"])).unwrap_or("default");
+        let config = read_config(variables, profile)?;
         let (file, source, values);
         if self.credentials.is_none() && self.profile.is_none() && variables.get(KEY_ID).is_some() {
             (source, values) = ("the environment".into(), variables);
         } else {
-            let path = self.credentials.clone().unwrap_or_else(|| default_file(variables));
-            let profile = self.profile.as_deref().or(variables.get(&["aws_profile"])).unwrap_or("default");
+            let usual = || usual_file(variables, "aws_shared_credentials_file", ".aws/credentials");
+            let path = self.credentials.clone().unwrap_or_else(usual);
             file = read_profile(&path, profile)?;
             (source, values) = (format!("the profile {profile:?} of {}", path.display()), &file);
         }
         let required = |names: &[&str]| {
             values.get(names).ok_or_else(|| Error::Failed(format!("{source} has no {}", names[0])))
         };
-        let optional = |names| values.get(names).or(variables.get(names));
+        let optional = |names| values.get(names).or(variables.get(names)).or(config.get(names));
         let region =
             self.region.as_deref().or(optional(&["region", "aws_region", "aws_default_region", "s3_region"]));
         let region = region.unwrap_or("us-east-1");
         if !Self::is_region(region) {
             return Err(Error::Failed(format!(
-                "the region in {source} or in the environment is not a plain name"
+                "the region in {source}, the environment or AWS's config is not a plain name"
             )));
         }
         let endpoint =
@@ -71,7 +73,9 @@ impl Settings {
         let parse = |text: &str| {
             let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             url.ok_or_else(|| {
-                Error::Failed(format!("the endpoint in {source} or in the environment is not an HTTP URL"))
+                Error::Failed(format!(
+                    "the endpoint in {source}, the environment or AWS's config is not an HTTP URL"
+                ))
             })
         };
         Ok(Account {
@@ -98,13 +102,17 @@ impl Values {
 }
 
 /// systemd sets no HOME for root's services.
-fn default_file(variables: &Values) -> PathBuf {
+fn usual_file(variables: &Values, variable: &str, below_home: &str) -> PathBuf {
     let own_home = || Some(User::from_uid(geteuid()).ok()??.dir);
     let home =
         || variables.get(&["home"]).map(PathBuf::from).or_else(own_home).unwrap_or_else(|| "/root".into());
-    variables
-        .get(&["aws_shared_credentials_file"])
-        .map_or_else(|| home().join(".aws/credentials"), PathBuf::from)
+    variables.get(&[variable]).map_or_else(|| home().join(below_home), PathBuf::from)
+}
+
+/// `aws configure` writes the region there. The file is optional, and the unit may hide the home directory.
+fn read_config(variables: &Values, profile: &str) -> Result<Values, Error> {
+    let path = usual_file(variables, "aws_config_file", ".aws/config");
+    if path.is_file() { read_profile(&path, profile) } else { Ok(Values(BTreeMap::new())) }
 }
 
 /// Lines before any `[profile]` count for every one, so a file of `NAME=value` lines works too.
@@ -140,12 +148,15 @@ mod tests {
         std::fs::write(usual, profiles).unwrap();
         std::fs::write(&own, "export S3_ACCESS_KEY_ID='f'\nS3_SECRET_ACCESS_KEY=\"g\"\nS3_ENDPOINT=http://h")
             .unwrap();
+        let config = "[default]\nregion = r3\n[profile other]\nregion = r4\nendpoint_url = http://e";
+        std::fs::write(dir.path().join(".aws/config"), config).unwrap();
         let keys = "aws_access_key_id=v aws_secret_access_key=w aws_session_token=x aws_region=r2";
         for (credentials, profile, variables, expected) in [
-            (None, None, "", "a b= - us-east-1 -"),
-            (None, None, "aws_profile=other", "c d t r1 -"),
+            (None, None, "", "a b= - r3 -"),
+            (None, None, "aws_config_file=/absent", "a b= - us-east-1 -"),
+            (None, None, "aws_profile=other", "c d t r1 http://e/"),
             (None, None, keys, "v w x r2 -"),
-            (None, Some("other"), keys, "c d t r1 -"),
+            (None, Some("other"), keys, "c d t r1 http://e/"),
             (Some(own), None, keys, "f g - r2 http://h/"),
             (None, Some("half"), "", "has no aws_secret_access_key"),
             (None, Some("absent"), "", "has no aws_access_key_id"),

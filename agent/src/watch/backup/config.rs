@@ -33,8 +33,8 @@ pub struct Backup {
     pub etcd: Option<(String, Etcd)>,
 }
 
-/// Watches the age of the newest backup, and can verify that it would restore. Empty objects and
-/// unfinished uploads never count.
+/// Watches the age of the newest backup, and can verify that it would restore. Empty objects,
+/// unfinished uploads, logs and checksums never count.
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
@@ -64,7 +64,7 @@ pub struct Keys {
     verify_every: Period,
     /// For S3: the server's URL. The default is `AWS_ENDPOINT_URL`, or else AWS.
     endpoint: Option<HttpUrl>,
-    /// For S3: the bucket's region. The default is `AWS_REGION`, or else `us-east-1`.
+    /// For S3: the bucket's region. The default is `AWS_REGION`, the profile's region in `~/.aws/config`, or else `us-east-1`.
     region: Option<String>,
     /// For S3: an AWS credentials file. The default is the `AWS_*` variables, or else `~/.aws/credentials`.
     credentials: Option<SecretFile>,
@@ -96,8 +96,10 @@ impl Kind for Backup {
                 "region",
                 "takes a name such as eu-west-1",
             )?;
-            (settings.endpoint, settings.region) = (keys.endpoint.map(|url| url.0), keys.region);
-            (settings.credentials, settings.profile) = (keys.credentials.map(|file| file.0), keys.profile);
+            settings.endpoint = keys.endpoint.map(|url| url.0);
+            settings.region = keys.region;
+            settings.credentials = keys.credentials.map(|file| file.0);
+            settings.profile = keys.profile;
         } else if let Some((key, _)) = s3_keys.into_iter().find(|(_, is_set)| *is_set) {
             return Err(bad_key(key, "is only for a url that begins with s3://"));
         }
@@ -119,8 +121,9 @@ impl Kind for Backup {
 }
 
 impl Section for Backup {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::BackupWatcher::new(self.clone(), context))
+    fn start(&self, context: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = super::BackupWatcher::new(self.clone(), context, &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

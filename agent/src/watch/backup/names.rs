@@ -13,23 +13,13 @@ const DRAFT_EXTENSIONS: [&str; 7] =
 /// In the names of the hidden folders of rsync, rclone and k3s.
 const DRAFT_FOLDER_WORDS: [&str; 4] = ["tmp", "partial", "segments", "metadata"];
 
-/// Scripts write these beside a snapshot.
-const NOTE_EXTENSIONS: [&str; 14] = [
-    "asc",
-    "json",
-    "lock",
-    "log",
-    "md",
-    "md5",
-    "meta",
-    "sha1",
-    "sha256",
-    "sha256sum",
-    "sha512",
-    "sig",
-    "txt",
-    "yaml",
-];
+/// Scripts write these beside a snapshot. Each is an extension, or a whole name.
+const NOTES: &str = "asc b2 bash cfg changelog checksum checksums cksum conf crt csv done err gitkeep hash ini json key \
+    lck lock log logs manifest md md5 meta metadata minisig ok out pem pid prom py readme sfv sh sha sha1 sha224 sha256 \
+    sha384 sha512 sig stamp status stderr stdout success sum timestamp toml txt yaml yml";
+
+/// An `.asc` file up to this size is a signature. A larger one is an encrypted backup.
+const MAX_SIGNATURE_SIZE: u64 = 2 << 10;
 
 /// As in a shell, `*` stops at a slash and `**/` does not.
 const AS_IN_A_SHELL: MatchOptions = MatchOptions {
@@ -62,10 +52,30 @@ pub fn is_unfinished(pattern: Option<&Pattern>, name: &str) -> bool {
         || is_hidden && !pattern.is_some_and(|pattern| pattern.matches_with(name, with_dot))
 }
 
-/// False for etcd-backup-restore's deltas, and for notes beside a backup.
-pub fn stands_for_a_snapshot(name: &str) -> bool {
-    let file = last_step(name);
-    file == MANAGER_META || !(file.starts_with("Incr-") || has_extension(file, &NOTE_EXTENSIONS))
+/// A log, a checksum or the like. A log that has been rotated is still one.
+pub fn is_note(name: &str, size: u64) -> bool {
+    let file = last_step(name).to_lowercase();
+    if file == MANAGER_META || file.ends_with(".asc") && size > MAX_SIGNATURE_SIZE {
+        return false;
+    }
+    let unpacked =
+        [".gz", ".xz", ".zst", ".bz2"].iter().find_map(|end| file.strip_suffix(end)).unwrap_or(&file);
+    let unnumbered = unpacked.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c));
+    let kind = file.rsplit('.').next().unwrap_or_default().trim_start_matches('_');
+    // As in `SHA256SUMS` and `snapshot.md5sum`.
+    let hash = kind.strip_suffix("sums").or(kind.strip_suffix("sum"));
+    unnumbered.ends_with(".log") || NOTES.split(' ').any(|note| note == kind || Some(note) == hash)
+}
+
+/// Whether `pattern` spells out how the name ends, as `*.json` does. Then the operator means such files to count.
+pub fn is_asked_for(pattern: Option<&Pattern>, name: &str) -> bool {
+    let ending = last_step(name).rsplit('.').next().unwrap_or_default();
+    pattern.is_some_and(|pattern| pattern.as_str().ends_with(ending))
+}
+
+/// One of etcd-backup-restore's deltas, which cannot be restored alone.
+pub fn is_delta(name: &str) -> bool {
+    last_step(name).starts_with("Incr-")
 }
 
 pub fn is_manager_data(name: &str) -> bool {

@@ -3,7 +3,7 @@
 use glob::Pattern;
 use jiff::{SignedDuration, Timestamp};
 
-use super::names;
+use super::{age, names};
 use crate::remote::Error;
 use crate::remote::objects::{Object, Store};
 
@@ -23,9 +23,12 @@ pub struct Tally {
     pub(super) manager_data: Newest,
     /// Of those that would count if they were not empty.
     pub(super) empty_objects: Newest,
+    /// The object that was verified last, if it is still there.
+    pub verified: Option<Object>,
     /// How many objects did not count, by cause.
     pub control: u64,
     pub unmatched: u64,
+    pub notes: u64,
     pub unfinished: u64,
     pub undated: u64,
     pub future: u64,
@@ -52,9 +55,19 @@ impl Newest {
 }
 
 impl Tally {
-    pub async fn of(store: &Store<'_>, pattern: Option<&Pattern>) -> Result<Self, Error> {
+    pub async fn of(
+        store: &Store<'_>,
+        pattern: Option<&Pattern>,
+        verified: Option<&str>,
+    ) -> Result<Self, Error> {
         let (mut tally, now) = (Self::default(), Timestamp::now());
-        store.visit("", &mut |object| tally.add(object, pattern, now)).await?;
+        let mut add = |object: &Object| {
+            if Some(object.name.as_str()) == verified {
+                tally.verified = Some(object.clone());
+            }
+            tally.add(object, pattern, now);
+        };
+        store.visit("", &mut add).await?;
         if let Store::Swift(container, prefix) = store {
             for object in std::mem::take(&mut tally.empty_objects).0.into_iter().take(MAX_CANDIDATES) {
                 if let Some(size) = container.large_size(&[prefix, object.name.as_str()].concat()).await? {
@@ -66,6 +79,8 @@ impl Tally {
     }
 
     pub fn add(&mut self, object: &Object, pattern: Option<&Pattern>, now: Timestamp) {
+        let is_ahead = object.modified.duration_since(now) > MAX_AHEAD;
+        let object = &age::by_best_evidence(object.clone());
         if names::is_manager_data(&object.name) {
             self.manager_data.add(object);
         }
@@ -77,9 +92,11 @@ impl Tally {
             self.unfinished += 1;
         } else if object.modified < Timestamp::UNIX_EPOCH - MAX_AHEAD {
             self.undated += 1;
-        } else if object.modified.duration_since(now) > MAX_AHEAD {
+        } else if is_ahead {
             // It would look fresh until that time had come.
             self.future += 1;
+        } else if names::is_note(&object.name, object.size) && !names::is_asked_for(pattern, &object.name) {
+            self.notes += 1;
         } else if object.size == 0 {
             self.empty += 1;
             self.empty_objects.add(object);
@@ -90,7 +107,7 @@ impl Tally {
 
     fn count(&mut self, object: &Object) {
         self.all.add(object);
-        if names::stands_for_a_snapshot(&object.name) {
+        if !names::is_delta(&object.name) && !names::is_note(&object.name, object.size) {
             self.full.add(object);
         }
     }
@@ -101,8 +118,25 @@ impl Tally {
         for list in [&mut self.all, &mut self.full] {
             list.0.retain(|object| !object.name.starts_with(&folder));
         }
+        if let Some(verified) = self.verified.as_mut().filter(|verified| verified.name == manifest.name) {
+            verified.size = manifest.size;
+        }
         self.empty -= 1;
         self.count(manifest);
+    }
+
+    /// For an object that only its content shows to be a note.
+    pub fn remove_note(&mut self, note: &Object) {
+        for list in [&mut self.all, &mut self.full] {
+            list.0.retain(|object| object.name != note.name);
+        }
+        self.notes += 1;
+    }
+
+    /// The newest full backups, each with the object whose first bytes tell what it is.
+    pub fn first_bytes_to_read(&self) -> Vec<(Object, Object)> {
+        let with_data = |backup: &Object| (backup.clone(), self.data_of(backup).unwrap_or(backup).clone());
+        self.full.0.iter().take(MAX_CANDIDATES).map(with_data).collect()
     }
 
     /// It is empty only if it is a large object with no segments.
@@ -159,6 +193,16 @@ mod tests {
             (".new.db", 1, 0, Some(".*.db"), true),
             ("v2/Full-0-9-17.gz/0000000001", 1, 0, None, false),
             ("daily/20260101", 1, 0, None, true),
+            ("backup.log", 1, 0, None, false),
+            ("backup.log.2.gz", 1, 0, None, false),
+            ("etcd-1.db.sha256", 1, 0, Some("etcd-*"), false),
+            ("a/SHA256SUMS", 1, 0, None, false),
+            ("a.db.md5sum", 1, 0, None, false),
+            ("_SUCCESS", 1, 0, None, false),
+            ("a.db.asc", 833, 0, None, false),
+            ("a.db.asc", 9000, 0, None, true),
+            ("export.json", 1, 0, Some("*.json"), true),
+            ("catalog.db.gz", 1, 0, None, true),
         ] {
             let object = Object::new(name.into(), size, Timestamp::from_second(second).ok());
             let mut tally = Tally::default();

@@ -1,14 +1,18 @@
 //! Lists and reads an Azure Blob container.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use jiff::Timestamp;
 use reqwest::header::AUTHORIZATION;
 use reqwest::{Method, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use url::Url;
 
 use crate::config::Tls;
-use crate::remote::http::{Client, Download, Reply, secret_header};
+use crate::remote::http::{Client, Download, Reply, secret_header, up_to};
 use crate::remote::objects::{Object, PAGE_LIMIT, PAGE_SIZE, Page};
 use crate::remote::{Error, quote};
 
@@ -16,6 +20,9 @@ const SERVICE: &str = "Azure Blob";
 
 /// Takes bearer tokens, and is the newest that Azure Stack Hub knows.
 const API_VERSION: &str = "2019-07-07";
+
+/// Azure gives itself 30 s for a page, and needs them where many blobs have been deleted.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(45);
 
 pub struct Container<'a> {
     client: Client,
@@ -29,7 +36,8 @@ impl<'a> Container<'a> {
     }
 
     pub async fn page(&self, prefix: &str, marker: Option<&str>) -> Result<Page, Error> {
-        let reply = self.client.fetch(self.get(page_url(self.url, prefix, marker))?, PAGE_LIMIT).await?;
+        let client = self.client.clone().with_timeout(PAGE_TIMEOUT);
+        let reply = client.fetch(self.get(page_url(self.url, prefix, marker))?, PAGE_LIMIT).await?;
         self.require_success(&reply)?;
         let page = parse_page(&reply.body).ok_or_else(|| {
             Error::Failed(format!("{SERVICE} answers with something other than a whole listing"))
@@ -37,12 +45,12 @@ impl<'a> Container<'a> {
         Ok(Page { date: reply.date(), ..page })
     }
 
-    pub async fn open(&self, name: &str) -> Result<Download, Error> {
+    pub async fn open(&self, name: &str, length: Option<usize>) -> Result<Download, Error> {
         let mut url = self.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.extend(name.split('/'));
         }
-        let download = self.client.open(self.get(url)?).await?;
+        let download = self.client.open(up_to(self.get(url)?, length)).await?;
         self.require_success(&download.head).map(|()| download)
     }
 
@@ -63,6 +71,7 @@ impl<'a> Container<'a> {
 fn page_url(container: &Url, prefix: &str, marker: Option<&str>) -> Url {
     let query = url::form_urlencoded::Serializer::new(String::new())
         .extend_pairs([("restype", "container"), ("comp", "list"), ("maxresults", &PAGE_SIZE.to_string())])
+        .append_pair("include", "metadata")
         .extend_pairs((!prefix.is_empty()).then_some(("prefix", prefix)))
         .extend_pairs(marker.map(|marker| ("marker", marker)))
         .finish();
@@ -90,21 +99,29 @@ struct Blobs {
 struct Blob {
     name: String,
     properties: Properties,
+    metadata: Option<BTreeMap<String, IgnoredAny>>,
 }
 
 #[derive(Deserialize)]
 struct Properties {
     #[serde(rename = "Last-Modified")]
     modified: String,
+    #[serde(rename = "Creation-Time")]
+    created: Option<String>,
     #[serde(rename = "Content-Length")]
     size: u64,
 }
 
 fn parse_page(body: &[u8]) -> Option<Page> {
     let listing: Listing = quick_xml::de::from_str(&String::from_utf8_lossy(body)).ok()?;
-    let objects = listing.blobs.all.into_iter().map(|Blob { name, properties }| {
-        let modified = httpdate::parse_http_date(&properties.modified).ok();
-        Object::new(name, properties.size, modified.and_then(|time| Timestamp::try_from(time).ok()))
+    let time = |text: &str| Timestamp::try_from(httpdate::parse_http_date(text).ok()?).ok();
+    let objects = listing.blobs.all.into_iter().map(|Blob { name, properties, metadata }| {
+        // A blob that is overwritten can keep its time of creation. So that time counts only where a change of
+        // metadata can explain the later one. rclone writes `mtime` with each upload.
+        let is_overwritten =
+            metadata.is_some_and(|all| all.keys().all(|key| key.eq_ignore_ascii_case("mtime")));
+        let created = properties.created.filter(|_| !is_overwritten).and_then(|text| time(&text));
+        Object { created, ..Object::new(name, properties.size, time(&properties.modified)) }
     });
     Some(Page {
         objects: objects.collect(),
@@ -147,6 +164,20 @@ mod tests {
         assert_eq!(page.next.as_deref(), Some("2!x"));
         let last = parse_page(b"<EnumerationResults><Blobs /><NextMarker /></EnumerationResults>").unwrap();
         assert!(last.objects.is_empty() && last.next.is_none());
+    }
+
+    #[test]
+    fn the_time_of_creation_counts_unless_only_an_upload_can_have_changed_the_blob() {
+        let listing =
+            LISTING.replace("<Etag>", "<Creation-Time>Thu, 01 Jan 1970 00:00:09 GMT</Creation-Time><Etag>");
+        for (metadata, expected) in [
+            ("<Metadata><keep>yes</keep></Metadata>", Some(9)),
+            ("<Metadata />", None),
+            ("<Metadata><Mtime>1</Mtime></Metadata>", None),
+        ] {
+            let page = parse_page(listing.replace("<OrMetadata/>", metadata).as_bytes()).unwrap();
+            assert_eq!(page.objects[0].created.map(Timestamp::as_second), expected, "{metadata}");
+        }
     }
 
     #[test]

@@ -53,8 +53,8 @@ impl<'a> Container<'a> {
     }
 
     /// Swift joins the segments of a large object as it sends them.
-    pub async fn open(&self, name: &str) -> Result<Download, Error> {
-        self.session.open(&self.path(name)).await
+    pub async fn open(&self, name: &str, length: Option<usize>) -> Result<Download, Error> {
+        self.session.open(&self.path(name), length).await
     }
 
     /// The size of the segments, if this is the manifest of a large object. A listing shows a dynamic one as empty.

@@ -21,6 +21,9 @@ pub struct Meta {
     /// The high-water mark: no page from this one on is in use.
     pub page_count: u64,
     transaction: u64,
+    /// For a snapshot, bbolt writes one meta twice, and lowers the second one's transaction by one. In a database
+    /// that is in use, the two describe different trees.
+    pub is_of_snapshot: bool,
 }
 
 impl Meta {
@@ -32,7 +35,12 @@ impl Meta {
                 |meta: &Self| meta.page_size == size && first.is_none_or(|first| first.page_size == size);
             Self::parse(file.get(size..)?).filter(fits)
         });
-        second.into_iter().chain(first).max_by_key(|meta| meta.transaction)
+        let is_of_snapshot = first.zip(second).is_some_and(|(first, second)| {
+            (first.root, first.page_count) == (second.root, second.page_count)
+                && first.transaction.checked_sub(1) == Some(second.transaction)
+        });
+        let newer = second.into_iter().chain(first).max_by_key(|meta| meta.transaction)?;
+        Some(Self { is_of_snapshot, ..newer })
     }
 
     fn parse(page: &[u8]) -> Option<Self> {
@@ -42,12 +50,19 @@ impl Meta {
             && u64_at(meta, 56)? == checksum(&meta[..56])
             && PAGE_SIZES.contains(&page_size);
         let (root, page_count, transaction) = (u64_at(meta, 16)?, u64_at(meta, 40)?, u64_at(meta, 48)?);
-        is_valid.then_some(Self { page_size, root, page_count, transaction })
+        is_valid.then_some(Self { page_size, root, page_count, transaction, is_of_snapshot: false })
     }
 
     pub fn size(self) -> u64 {
         self.page_count.saturating_mul(self.page_size as u64)
     }
+}
+
+/// Whether a meta page or one of the pages after them looks like bbolt's, however damaged the rest is.
+pub fn has_traces(file: &[u8]) -> bool {
+    let is_meta = |start: usize| u32_at(file, start + HEADER_LENGTH) == Some(MAGIC);
+    let has_own_id = |id: usize| u64_at(file, id * PAGE_SIZES[0]) == Some(id as u64);
+    is_meta(0) || PAGE_SIZES.into_iter().any(is_meta) || (2..64).any(has_own_id)
 }
 
 /// FNV-1a.

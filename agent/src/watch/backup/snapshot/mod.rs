@@ -5,6 +5,7 @@
 //! tree is walked over the summaries at the end.
 
 mod bolt;
+pub mod head;
 mod pages;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod sample;
@@ -15,6 +16,7 @@ mod unpack;
 mod values;
 mod window;
 mod zip;
+mod zstd;
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -42,6 +44,9 @@ pub struct Contents {
     pub size: u64,
     /// A copy of `member/snap/db` has none.
     pub has_hash: bool,
+    /// etcd sent it as a snapshot, and it ends just where its hash should begin.
+    #[serde(default)]
+    pub has_lost_hash: bool,
     pub revision: u64,
     pub kube_system: KubeSystem,
     pub secrets: usize,
@@ -91,7 +96,7 @@ impl From<io::Error> for Error {
     }
 }
 
-/// Reads a plain, gzip, zlib or zip file, and blocks. With `keys`, it tests each live value.
+/// Reads a plain, gzip, zlib, zip or zstd file, and blocks. With `keys`, it tests each live value.
 ///
 /// `progress` is told how many uncompressed bytes each step took. It may sleep, or stop the read.
 pub fn read(
@@ -113,7 +118,7 @@ fn read_database(
     progress: &mut dyn FnMut(usize) -> Result<(), Error>,
 ) -> Result<Contents, Error> {
     let mut window = Window::open(source)?;
-    let meta = Meta::find(window.bytes()).ok_or_else(|| unpack::not_a_database(window.bytes()))?;
+    let meta = Meta::find(window.bytes()).ok_or_else(|| head::not_a_database(window.bytes()))?;
     let size = meta.size();
     if size > MAX_SIZE {
         let (size, limit) = (bytes(size), bytes(MAX_SIZE));
@@ -130,12 +135,14 @@ fn read_database(
             return Err(Error::Corrupt(format!("it goes on far beyond the {} of its database", bytes(size))));
         }
     }
-    let has_hash = check_end(window, meta)?;
+    let length = window.offset() + window.bytes().len() as u64;
+    let has_hash = check_end(window, length, meta)?;
     let tree = tree::walk(&pages.summaries, meta.root)?;
     let live = pages.values.live(tree.leaves.iter().rev().map(|&id| pages.summaries.records(id)));
     Ok(Contents {
         size,
         has_hash,
+        has_lost_hash: meta.is_of_snapshot && length == size,
         revision: tree.revision,
         kube_system: live.kube_system,
         secrets: live.secrets,
@@ -146,8 +153,7 @@ fn read_database(
 }
 
 /// Checks the length and the hash, and tells whether there is a hash.
-fn check_end(window: Window, meta: Meta) -> Result<bool, Error> {
-    let length = window.offset() + window.bytes().len() as u64;
+fn check_end(window: Window, length: u64, meta: Meta) -> Result<bool, Error> {
     match (length % meta.page_size as u64) as usize {
         _ if length < meta.size() => {
             Err(Error::Corrupt(format!("it is cut short, at {length} of {} bytes", meta.size())))

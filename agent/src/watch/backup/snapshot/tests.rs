@@ -22,7 +22,11 @@ fn with_hash(database: Vec<u8>) -> Vec<u8> {
     [&database, hash.as_ref()].concat()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Fastest)
+}
+
+pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap()
 }
@@ -32,6 +36,7 @@ fn free_pages_old_revisions_and_deleted_keys_do_not_count() {
     let expected = Contents {
         size: 8 * PAGE as u64,
         has_hash: true,
+        has_lost_hash: false,
         revision: 20,
         kube_system: KubeSystem::Uid("a-a".into()),
         secrets: 2,
@@ -105,12 +110,14 @@ fn every_cut_of_a_compressed_snapshot_is_damage() {
     let snapshot = with_hash(usual());
     let mut zlib = ZlibEncoder::new(Vec::new(), Compression::fast());
     zlib.write_all(&snapshot).unwrap();
-    for file in [gzip(&snapshot), zlib.finish().unwrap()] {
+    for file in [gzip(&snapshot), zlib.finish().unwrap(), zstd(&snapshot)] {
         assert!(read_from(&file[..]).unwrap().has_hash);
         (0..file.len()).for_each(|length| drop(damage(&file[..length])));
     }
     let (first, second) = snapshot.split_at(9000);
     assert!(read_from(&[gzip(first), gzip(second)].concat()[..]).is_ok());
+    let skipped = b"\x50\x2a\x4d\x18\x04\0\0\0size";
+    assert!(read_from(&[skipped, &zstd(first)[..], skipped, &zstd(second)].concat()[..]).unwrap().has_hash);
     assert!(damage(&gzip(first)[..]).contains("cut short, at 9000 of 32768 bytes"));
 }
 
@@ -126,7 +133,7 @@ fn what_never_ends_is_refused_early() {
         matches!(read_from(huge.chain(repeat(0))), Err(Error::Unsupported(why)) if why.contains("16 GiB"))
     );
     assert!(
-        matches!(read_from(&b"\x28\xb5\x2f\xfd."[..]), Err(Error::Unsupported(why)) if why.contains("zstd"))
+        matches!(read_from(&b"\x28\xb5\x2f\xfd\0\x88"[..]), Err(Error::Unsupported(why)) if why.contains("128 MiB"))
     );
 }
 
@@ -138,7 +145,7 @@ fn a_source_that_fails_is_not_damage() {
             Err(io::Error::other(Error::Interrupted("reset".into())))
         }
     }
-    for file in [usual(), gzip(&usual())] {
+    for file in [usual(), gzip(&usual()), zstd(&usual())] {
         for length in [0, 3, 7, 100, file.len()] {
             assert!(
                 matches!(read_from(file[..length].chain(Failing)), Err(Error::Interrupted(_))),

@@ -1,7 +1,5 @@
 //! Verifies one object of a store.
 
-use std::rc::Rc;
-
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -9,11 +7,9 @@ use super::stream::Reader;
 use crate::remote::objects::{Body, Location, Object, Store};
 use crate::remote::openstack::swift;
 use crate::remote::{self, quote};
-use crate::token::{CallError, Handle};
-use crate::watch::Context;
-use crate::watch::backup::config::Backup;
+use crate::token::CallError;
 use crate::watch::backup::snapshot::{self, Contents};
-use crate::watch::backup::with_token;
+use crate::watch::backup::source::Source;
 
 /// One at a time, so that memory and traffic do not grow with the number of sections.
 static VERIFY_LOCK: Semaphore = Semaphore::const_new(1);
@@ -25,6 +21,8 @@ pub enum Finding {
     Corrupt(String),
     /// Reading it again would not help.
     Unsupported(String),
+    /// The store keeps it offline.
+    Archived,
     /// It did not all arrive. Reading it again may help.
     Unread(String),
 }
@@ -40,23 +38,13 @@ impl From<Result<Contents, snapshot::Error>> for Finding {
     }
 }
 
-#[derive(Clone)]
-pub struct Source {
-    pub location: Location,
-    handle: Option<Rc<Handle>>,
-}
-
 impl Source {
-    pub fn new(config: &Backup, context: &Context) -> Self {
-        let handle = config.token.as_ref().map(|name| Rc::new(context.tokens.handle(name)));
-        Self { location: config.location.clone(), handle }
-    }
-
     pub async fn verify(&self, object: &Object, reader: Reader) -> Finding {
         let _lock = VERIFY_LOCK.acquire().await;
-        let finding = match self.call(async |store| store.open(&object.name).await).await {
+        let finding = match self.call(async |store| store.open(&object.name, None).await).await {
             Ok(body) => read(body, object, reader).await,
             Err(CallError::Remote(error)) if error.status() == Some(404) && object.size == 0 => missing(),
+            Err(CallError::Remote(error)) if is_archived(&error) => Finding::Archived,
             Err(error) => Finding::Unread(error.to_string()),
         };
         // Swift just breaks off where a segment is gone.
@@ -74,13 +62,6 @@ impl Source {
             Store::Directory(_) | Store::Blob(..) | Store::S3(..) => Ok(None),
         })
         .await
-    }
-
-    pub async fn call<T>(
-        &self,
-        call: impl AsyncFn(&Store) -> Result<T, remote::Error>,
-    ) -> Result<T, CallError> {
-        with_token(&self.location, self.handle.as_deref(), call).await
     }
 }
 
@@ -100,6 +81,12 @@ async fn read(body: Body, object: &Object, reader: Reader) -> Finding {
         }
         _ => reader.download(&mut download, stated.or(listed)).await.into(),
     }
+}
+
+/// By the error codes of Azure Blob and of S3.
+fn is_archived(error: &remote::Error) -> bool {
+    let codes = ["BlobArchived", "BlobBeingRehydrated", "InvalidObjectState"];
+    matches!(error, remote::Error::Status { detail, .. } if codes.iter().any(|code| detail.starts_with(code)))
 }
 
 fn missing() -> Finding {

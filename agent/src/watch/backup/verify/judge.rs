@@ -1,16 +1,18 @@
 //! What a finding means.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::fetch::Finding;
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Findings, Reason};
 use crate::host::store::Store;
 use crate::remote;
 use crate::remote::etcd::encryption::Keys;
 use crate::watch::backup::snapshot::{Contents, KubeSystem};
 use crate::watch::etcd::config::Etcd;
 use crate::watch::etcd::{self, Owner};
+
+/// RKE2 and k3s store this file in etcd, and write it back when they restore a snapshot.
+const RESTORED_WITH_THE_SNAPSHOT: &str = "cred/encryption-config.json";
 
 /// What a backup is compared with.
 #[derive(Default)]
@@ -19,17 +21,20 @@ pub struct Expected {
     pub section: Option<String>,
     pub owner: Option<Owner>,
     pub keys: Option<Result<Arc<Keys>, remote::Error>>,
+    /// Today's keys do not matter, since a snapshot carries those that it needs.
+    pub has_own_keys: bool,
 }
 
 impl Expected {
     pub async fn of(section: Option<(&str, &Etcd)>, store: &Store) -> Self {
         let Some((name, config)) = section else { return Self::default() };
-        let load = async |path: &Path| Keys::load(path).await.map(Arc::new);
-        let keys = match &config.encryption_config {
-            Some(path) => Some(load(path).await),
-            None => None,
+        let file = config.encryption_config.as_deref();
+        let has_own_keys = file.is_some_and(|path| path.ends_with(RESTORED_WITH_THE_SNAPSHOT));
+        let keys = match file {
+            Some(path) if !has_own_keys => Some(Keys::load(path).await.map(Arc::new)),
+            _ => None,
         };
-        Self { section: Some(name.into()), owner: etcd::owner(name, config, store).await, keys }
+        Self { section: Some(name.into()), owner: etcd::owner(name, config, store).await, keys, has_own_keys }
     }
 
     pub fn keys(&self) -> Option<&Arc<Keys>> {
@@ -38,38 +43,48 @@ impl Expected {
 
     /// Whether a restore from it would fail, or would bring the wrong data.
     pub fn is_bad(&self, finding: &Finding) -> bool {
-        self.judge("", finding).reason < Reason::CheckFailed
+        self.judge("", finding).faults.iter().any(|fault| fault.reason < Reason::CheckFailed)
     }
 
     pub fn is_good(&self, finding: &Finding) -> bool {
         matches!(finding, Finding::Whole(_)) && !self.is_bad(finding)
     }
 
-    /// `backup` names it. The message of an `Ok` does not, and begins with a verb.
-    pub fn judge(&self, backup: &str, finding: &Finding) -> Verdict {
-        let unknown =
-            |why, hint| Verdict::new(Reason::CheckFailed, format!("cannot verify {backup}: {why}"), hint);
-        match finding {
-            Finding::Corrupt(why) => Verdict::new(
-                Reason::Corrupt,
-                format!("{backup} cannot be restored: {why}"),
-                "Take a new backup, and read the log of the program that wrote this one",
-            ),
+    /// `backup` names it. The summary does not, and begins with a verb.
+    pub fn judge(&self, backup: &str, finding: &Finding) -> Findings {
+        let unknown = |why: &str, hint: &str| {
+            Fault::new(Reason::CheckFailed, format!("cannot verify {backup}: {why}"), hint)
+                .with_key("content")
+        };
+        let corrupt = |why: &str| {
+            let hint = "Take a new backup, and read the log of the program that wrote this one";
+            Fault::new(Reason::Corrupt, format!("{backup} cannot be restored: {why}"), hint)
+        };
+        Findings::from(match finding {
+            Finding::Corrupt(why) => corrupt(why),
             Finding::Unsupported(why) => {
                 unknown(why, "Check that `match` names only etcd snapshots, or turn `verify` off")
             }
+            Finding::Archived => unknown(
+                "it is in the store's archive tier, so a restore would have to wait hours for it",
+                "Rehydrate it, and change the lifecycle rule so that the newest backups stay online",
+            ),
             Finding::Unread(why) => {
                 unknown(why, "If this lasts, check that this host may read it, and can reach its store")
             }
-            Finding::Whole(contents) => {
-                let faults =
-                    [self.wrong_owner(backup, contents)].into_iter().chain(self.key_faults(backup, contents));
-                Verdict::worst(faults.flatten()).unwrap_or_else(|| Verdict::ok(self.describe(contents)))
+            Finding::Whole(Contents { has_lost_hash: true, .. }) => {
+                corrupt("it lacks its last 32 bytes, the SHA-256, so only --skip-hash-check would restore it")
             }
-        }
+            Finding::Whole(contents) => {
+                let key_faults = self.key_faults(backup, contents).into_iter().flatten();
+                return Findings::new(self.describe(contents))
+                    .with(self.wrong_owner(backup, contents))
+                    .with(key_faults);
+            }
+        })
     }
 
-    fn wrong_owner(&self, backup: &str, contents: &Contents) -> Option<Verdict> {
+    fn wrong_owner(&self, backup: &str, contents: &Contents) -> Option<Fault> {
         let Owner { uid, basis, .. } = self.owner.as_ref()?;
         let (holds, hint) = match &contents.kube_system {
             KubeSystem::Uid(found) if found != uid => (
@@ -82,24 +97,24 @@ impl Expected {
             ),
             KubeSystem::Uid(_) | KubeSystem::Unreadable => return None,
         };
-        Some(Verdict::new(
+        Some(Fault::new(
             Reason::WrongCluster,
             format!("{backup} holds {holds}, but {basis} is cluster {uid}"),
             hint,
         ))
     }
 
-    fn key_faults(&self, backup: &str, contents: &Contents) -> [Option<Verdict>; 3] {
+    fn key_faults(&self, backup: &str, contents: &Contents) -> [Option<Fault>; 3] {
         let fault = |reason, why: &Option<String>, hint| {
-            why.as_ref().map(|why| {
-                Verdict::new(reason, format!("the API server could not read {backup}: {why}"), hint)
-            })
+            why.as_ref()
+                .filter(|_| self.keys.is_some())
+                .map(|why| Fault::new(reason, format!("the API server could not read {backup}: {why}"), hint))
         };
         let unreadable = self.keys.as_ref().and_then(|keys| keys.as_ref().err()).map(|error| {
             let message = format!("{backup} is whole, but its keys cannot be checked: {error}");
-            let verdict =
-                Verdict::new(Reason::CheckFailed, message, "Check `encryption_config` of the etcd section");
-            if matches!(error, remote::Error::Absent(_)) { verdict.may_yet_arrive() } else { verdict }
+            let hint = "Check `encryption_config` of the etcd section";
+            let fault = Fault::new(Reason::CheckFailed, message, hint).with_key("keys");
+            if matches!(error, remote::Error::Absent(_)) { fault.may_yet_arrive() } else { fault }
         });
         [
             fault(
@@ -135,6 +150,7 @@ impl Expected {
         };
         let keys = match (encrypted, self.keys()) {
             (0, _) => String::new(),
+            _ if self.has_own_keys => "; it carries its own encryption keys".into(),
             (1, Some(_)) => "; the encryption config has the key of its 1 encrypted value".into(),
             (_, Some(_)) => {
                 format!("; the encryption config has the keys of its {encrypted} encrypted values")
@@ -148,12 +164,14 @@ impl Expected {
 #[cfg(test)]
 pub(super) mod tests {
     use super::*;
+    use crate::watch::backup::snapshot::sample;
 
     pub fn whole(kube_system: KubeSystem) -> Contents {
         let (unknown_keys, wrong_keys) = (None, None);
         Contents {
             size: 1,
             has_hash: true,
+            has_lost_hash: false,
             revision: 9,
             kube_system,
             secrets: 0,
@@ -176,8 +194,38 @@ pub(super) mod tests {
             (None, KubeSystem::Absent, Reason::Ok, "owner was not checked"),
         ] {
             let owner = live.map(|revision| Owner { uid: "a".into(), basis: "the pin".into(), revision });
-            let verdict = Expected { owner, ..Expected::default() }.judge("x", &Finding::Whole(whole(found)));
-            assert!(verdict.reason == reason && verdict.message.contains(words), "{verdict:?}");
+            let findings =
+                Expected { owner, ..Expected::default() }.judge("x", &Finding::Whole(whole(found)));
+            assert_worst(&findings, reason, words);
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_worst(findings: &Findings, reason: Reason, words: &str) {
+        let worst = findings.faults.iter().min_by_key(|fault| fault.reason);
+        let (found, message) =
+            worst.map_or((Reason::Ok, &findings.summary), |fault| (fault.reason, &fault.message));
+        assert!(found == reason && message.contains(words), "{words}: {findings:?}");
+    }
+
+    #[test]
+    fn each_finding_has_its_reason() {
+        let contents = whole(KubeSystem::Absent);
+        let copy = Contents { has_hash: false, ..contents.clone() };
+        let cut = Contents { has_lost_hash: true, ..copy.clone() };
+        let rotated =
+            Finding::Whole(Contents { encrypted: 2, unknown_keys: Some("lacks k".into()), ..contents });
+        let with_keys = Expected { keys: Some(Ok(sample::keys().into())), ..Expected::default() };
+        let of_k3s = Expected { has_own_keys: true, ..Expected::default() };
+        for (expected, finding, reason, words) in [
+            (&with_keys, Finding::Whole(copy), Reason::Ok, "no hash"),
+            (&with_keys, Finding::Whole(cut), Reason::Corrupt, "last 32 bytes"),
+            (&with_keys, Finding::Archived, Reason::CheckFailed, "archive"),
+            (&with_keys, Finding::Unsupported("its format is xz".into()), Reason::CheckFailed, "xz"),
+            (&with_keys, rotated.clone(), Reason::UnknownEncryptionKey, "lacks k"),
+            (&of_k3s, rotated, Reason::Ok, "carries its own encryption keys"),
+        ] {
+            assert_worst(&expected.judge("x", &finding), reason, words);
         }
     }
 }

@@ -2,196 +2,167 @@
 
 mod fetch;
 mod judge;
-mod memory;
 mod once;
+mod results;
 mod stream;
+mod verification;
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
 
-use self::fetch::{Finding, Source};
+use self::fetch::Finding;
 pub use self::judge::Expected;
-use self::memory::{Checked, Look, Memory, Search};
-pub use self::once::{Report, verify_file, verify_store};
+pub use self::once::{Report, read_file, verify_file, verify_store};
+use self::results::{Checked, Results};
 use self::stream::Reader;
+pub use self::verification::Verification;
+use self::verification::{Failure, Next};
+use super::age;
 use super::config::Backup;
-use crate::duration::{HOUR, SECOND, human};
-use crate::health::{Gauge, Reason, Reporter, Verdict};
+use super::heads::Heads;
+use super::judge::Content;
+use super::snapshot::head::Head;
+use super::source::Source;
+use super::tally::Tally;
 use crate::host::changes::Subscription;
 use crate::remote::objects::Object;
-use crate::remote::quote;
-use crate::watch::{Context, Mode};
-
-const FIRST_RETRY: Duration = Duration::from_secs(5);
-const MAX_RETRY: Duration = HOUR;
+use crate::watch::{Context, Driver, Mode, Stored};
 
 pub struct Verifier {
     source: Source,
     context: Rc<Context>,
     encryption_config: Subscription,
-    /// Loaded at the first look.
-    memory: Option<Memory>,
-    /// True until the newest backup has a result.
-    is_start: bool,
+    stored: Stored<Results>,
+    /// The newest backup is to be read, whatever `verify_every` says. That is so at the start too.
+    is_in_doubt: bool,
     failure: Option<Failure>,
     /// At most one read. It gives its result, and whether that is of the newest backup.
     job: JoinSet<(Checked, bool)>,
     finished: Option<(Checked, bool)>,
-    next_look: Option<Instant>,
-}
-
-/// The newest backup could not be read.
-struct Failure {
-    checked: Checked,
-    /// How long to wait before the same object is tried again.
-    pause: Duration,
 }
 
 impl Verifier {
-    pub fn new(config: &Backup, context: Rc<Context>) -> Self {
+    pub fn new(config: &Backup, context: Rc<Context>, driver: &mut Driver) -> Self {
         let file = config.etcd.as_ref().and_then(|(_, etcd)| etcd.encryption_config.clone());
+        let name = format!("backup-{}", driver.name());
         Self {
             source: Source::new(config, &context),
             encryption_config: context.changes.watch(file.into_iter().collect()),
             context,
-            memory: None,
-            is_start: true,
+            stored: driver.stored(name),
+            is_in_doubt: true,
             failure: None,
             job: JoinSet::new(),
             finished: None,
-            next_look: None,
         }
     }
 
-    /// Starts the read that is due, and judges by the results so far.
-    pub async fn examine(&mut self, config: &Backup, snapshots: &[Object], reporter: &Reporter) -> Verdict {
-        let name = reporter.subject().name();
-        let before = match &self.memory {
-            Some(memory) => memory.clone(),
-            None => self.load(name).await,
+    /// Of the backup that was verified last.
+    pub fn latest_name(&self) -> Option<String> {
+        self.results().latest.map(|latest| latest.name)
+    }
+
+    /// Starts the read that is due, and gives the results so far. `hostkeel check` waits for the reads.
+    pub async fn look(&mut self, config: &Backup, tally: &Tally, heads: &mut Heads) -> Content {
+        let snapshots = tally.snapshots();
+        if snapshots.is_empty() {
+            return Content::NoSnapshot;
+        }
+        let mut results = self.results();
+        self.take_result(&mut results);
+        results.follow(&snapshots);
+        let mut seen = Verification {
+            expected: Expected::of(config.etcd_section(), &self.context.store).await,
+            snapshots,
+            verified: tally.verified.clone(),
+            every: config.verify_every,
+            results,
+            failure: self.failure.clone(),
+            is_in_doubt: false,
+            next_read: None,
         };
-        let expected = Expected::of(config.etcd_section(), &self.context.store).await;
-        let mut memory = before.clone();
-        self.take_result(&mut memory, config.verify_every);
-        memory.follow(snapshots);
-        let mut look =
-            Look { snapshots, expected: &expected, every: config.verify_every, now: Timestamp::now() };
         if self.context.mode == Mode::Check {
-            once::complete(&mut memory, &self.source, look).await;
-            look.now = Timestamp::now();
-        } else {
-            self.start_job(&memory, look);
-            if memory != before
-                && let Err(error) = self.context.store.save(&file_name(name), &memory).await
-            {
-                tracing::warn!("backup:{name}: cannot store what was verified: {error}");
-            }
+            let mut results = seen.results.clone();
+            once::complete(&mut results, &self.source, seen.at(Timestamp::now())).await;
+            seen.results = results;
+        } else if self.job.is_empty() {
+            self.is_in_doubt = self.is_in_doubt || self.raises_doubt(config, &seen, heads).await;
+            self.start_next_read(&mut seen);
         }
-        // It stays while later backups are bad, so that an alert on its age fires.
-        if let Some(good) = memory.latest.as_ref().filter(|latest| expected.is_good(&latest.finding)) {
-            reporter.gauge(Gauge::VerifiedBackup, Some(good.at.as_second() as f64));
-        }
-        let verdict = self.judge(&memory, look);
-        self.memory = Some(memory);
-        verdict
+        seen.is_in_doubt = self.is_in_doubt;
+        seen.note_good(Timestamp::now());
+        self.stored.set(seen.results.clone());
+        Content::Verified(seen.into())
     }
 
-    /// Resolves when there is something new to judge, or to start. Cancel-safe.
-    pub async fn wait(&mut self) {
-        let next_look = self.next_look.unwrap_or_else(Instant::now);
+    /// Resolves when a read has ended, or the keys have changed. Cancel-safe.
+    pub async fn changed(&mut self) {
         tokio::select! {
             Some(result) = self.job.join_next() => {
                 self.finished = Some(result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
             }
-            () = sleep_until(next_look), if self.next_look.is_some() => self.next_look = None,
             () = self.encryption_config.changed() => {}
         }
     }
 
     /// A result that is lost costs only one more download.
-    async fn load(&self, name: &str) -> Memory {
+    fn results(&self) -> Results {
         let store = self.source.location.to_string();
-        let stored = self.context.store.load::<Memory>(&file_name(name)).await.ok().flatten();
-        stored.filter(|memory| memory.store == store).unwrap_or_else(|| Memory::new(store))
+        self.stored.get().ok().filter(|results| results.store == store).unwrap_or_else(|| Results::new(store))
     }
 
-    fn take_result(&mut self, memory: &mut Memory, every: Duration) {
+    fn take_result(&mut self, results: &mut Results) {
         match self.finished.take() {
             Some((checked, true)) if checked.is_unread() => {
-                let pause = self.failure.as_ref().map_or(FIRST_RETRY, |failure| 2 * failure.pause);
-                self.failure = Some(Failure { checked, pause: pause.min(every).min(MAX_RETRY) });
+                let since = self.failure.as_ref().map_or(checked.at, |failure| failure.since);
+                self.failure = Some(Failure { checked, since });
             }
             Some((checked, true)) => {
-                (self.is_start, self.failure) = (false, None);
-                memory.record(checked, true);
+                self.is_in_doubt = false;
+                self.failure = None;
+                results.record(checked, true);
             }
-            Some((checked, false)) => memory.record(checked, false),
+            Some((checked, false)) => results.record(checked, false),
             None => {}
         }
     }
 
-    fn start_job(&mut self, memory: &Memory, look: Look) {
-        self.next_look = None;
-        if !self.job.is_empty() {
-            return;
+    /// Whether a backup that is not due has come after a long gap, or looks wrong from its first bytes.
+    async fn raises_doubt(&self, config: &Backup, seen: &Verification, heads: &mut Heads) -> bool {
+        let newest = &seen.snapshots[0];
+        if seen.results.latest.as_ref().is_none_or(|latest| latest.is_of(newest)) {
+            return false;
         }
-        let (newest, is_due) =
-            (&look.snapshots[0], memory.is_due(look, self.is_start || self.failure.is_some()));
-        if !is_due {
-            (self.is_start, self.failure) = (false, None);
+        let is_long_before =
+            |earlier: &Object| age::since(earlier.modified, newest.modified) > config.max_age;
+        if newest.size == 0 || seen.snapshots.get(1).is_some_and(is_long_before) {
+            return true;
         }
-        let (object, pause) = match (memory.search(look), &self.failure) {
-            (_, Some(Failure { checked, pause })) => {
-                let pause = if checked.is_of(newest) { *pause } else { FIRST_RETRY.min(*pause) };
-                let left = pause.checked_sub(checked.age(look.now));
-                (left.is_none().then_some(newest), left)
-            }
-            _ if is_due => (Some(newest), None),
-            (Some(Search::Next(object)), None) => (Some(object), None),
-            (_, None) => {
-                (None, memory.latest.as_ref().map(|latest| look.every.saturating_sub(latest.age(look.now))))
-            }
-        };
-        self.next_look = pause.map(|pause| Instant::now() + pause);
-        if let Some(object) = object.cloned() {
-            let (source, is_newest) = (self.source.clone(), object == *newest);
-            let reader = Reader { keys: look.expected.keys().cloned(), is_paced: true };
-            self.job.spawn_local(async move { (once::check(&source, &object, reader).await, is_newest) });
+        match heads.read(&self.source, newest).await {
+            Ok(Head::Database { size }) => newest.size <= size,
+            Ok(Head::Other) => false,
+            Ok(Head::Junk(_) | Head::Text) | Err(_) => true,
         }
     }
 
-    fn judge(&self, memory: &Memory, look: Look) -> Verdict {
-        let newest = &look.snapshots[0];
-        let is_bad = |latest: &Checked| latest.is_of(newest) && look.expected.is_bad(&latest.finding);
-        if let Some(Failure { checked, .. }) = &self.failure
-            && !memory.latest.as_ref().is_some_and(is_bad)
-        {
-            return look.expected.judge(&quote(&checked.name, &[]), &checked.finding);
+    fn start_next_read(&mut self, seen: &mut Verification) {
+        let now = Timestamp::now();
+        if !seen.results.is_due(seen.at(now), self.is_in_doubt || self.failure.is_some()) {
+            self.is_in_doubt = false;
+            self.failure = None;
+            seen.failure = None;
         }
-        match (&memory.latest, memory.judge(look)) {
-            (Some(latest), Some(Verdict { reason: Reason::Ok, .. }))
-                if !latest.has_same_keys(look.expected) =>
-            {
-                Verdict::pending(format!(
-                    "verifying {} with the changed encryption config",
-                    quote(&newest.name, &[])
-                ))
+        seen.is_in_doubt = self.is_in_doubt;
+        match seen.next(now) {
+            Next::Wait(time) => seen.next_read = Some(time),
+            Next::Read(object) => {
+                let source = self.source.clone();
+                let is_newest = object.is_same(&seen.snapshots[0]);
+                let reader = Reader { keys: seen.expected.keys().cloned(), is_paced: true };
+                self.job.spawn_local(async move { (once::check(&source, &object, reader).await, is_newest) });
             }
-            (Some(latest), Some(Verdict { reason: Reason::Ok, message, .. })) => {
-                let name = quote(&latest.name, &[]);
-                let ago = human(SECOND * latest.age(look.now).as_secs().try_into().unwrap_or(0));
-                Verdict::ok(format!("{name} was verified {ago} ago and {message}"))
-            }
-            (_, Some(verdict)) => verdict,
-            (_, None) => Verdict::pending(format!("verifying {}", quote(&newest.name, &[]))),
         }
     }
-}
-
-fn file_name(name: &str) -> String {
-    format!("backup-{name}")
 }

@@ -5,20 +5,23 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::memory::{Checked, Look, Memory, Search};
+use super::results::{Checked, Look, Results, Search};
 use super::stream::Reader;
-use super::{Expected, Finding, Source};
-use crate::health::{Reason, Verdict};
+use super::{Expected, Finding};
+use crate::health::{Fault, Findings};
 use crate::remote::objects::Object;
 use crate::remote::quote;
 use crate::watch::Context;
 use crate::watch::backup::config::Backup;
 use crate::watch::backup::judge;
-use crate::watch::backup::snapshot::Contents;
-use crate::watch::backup::tally::Tally;
+use crate::watch::backup::snapshot::{self, Contents};
+use crate::watch::backup::source::Source;
 
 pub struct Report {
-    pub verdict: Verdict,
+    /// Worst first.
+    pub faults: Vec<Fault>,
+    /// The message where there is no fault.
+    pub summary: String,
     /// The backup that was read, if there is one.
     pub backup: Option<String>,
     pub contents: Option<Contents>,
@@ -27,18 +30,22 @@ pub struct Report {
 }
 
 impl Report {
-    fn new(backup: &str, finding: &Finding, mut verdict: Verdict) -> Self {
-        let is_good = verdict.reason == Reason::Ok;
-        if is_good {
-            verdict.message = format!("{} {}", quote(backup, &[]), verdict.message);
-        }
+    fn new(backup: &str, finding: &Finding, Findings { mut faults, summary, .. }: Findings) -> Self {
+        faults.sort_by_key(|fault| fault.reason);
+        let summary = format!("{} {summary}", quote(backup, &[]));
+        let newest_good = faults.is_empty().then(|| backup.into());
         let contents = if let Finding::Whole(contents) = finding { Some(contents.clone()) } else { None };
-        Self { verdict, backup: Some(backup.into()), contents, newest_good: is_good.then(|| backup.into()) }
+        Self { faults, summary, backup: Some(backup.into()), contents, newest_good }
     }
 
-    fn without_backup(verdict: Verdict) -> Self {
-        Self { verdict, backup: None, contents: None, newest_good: None }
+    fn without_backup(fault: Fault) -> Self {
+        Self { faults: vec![fault], summary: String::new(), backup: None, contents: None, newest_good: None }
     }
+}
+
+/// Tells whether a local database is whole, such as etcd's own `member/snap/db`. It needs no hash.
+pub async fn read_file(path: &Path) -> Result<Contents, snapshot::Error> {
+    Reader { keys: None, is_paced: true }.file(path, false).await
 }
 
 pub async fn verify_file(path: &Path, expected: &Expected) -> Report {
@@ -50,36 +57,39 @@ pub async fn verify_file(path: &Path, expected: &Expected) -> Report {
 /// Uses no stored result, and stores none.
 pub async fn verify_store(config: &Backup, expected: &Expected, context: &Context) -> Report {
     let source = Source::new(config, context);
-    let seen = source.call(async |store| Tally::of(store, config.pattern.as_ref()).await).await;
-    let snapshots = match &seen {
+    let snapshots = match source.list(config.pattern.as_ref(), None).await {
         Ok(tally) if tally.newest().is_some() => tally.snapshots(),
-        _ => return Report::without_backup(judge::judge(config, &seen, Timestamp::now())),
+        Ok(tally) => return Report::without_backup(judge::no_backups(&config.location, &tally)),
+        Err(error) => return Report::without_backup(judge::cannot_list(&config.location, &error)),
     };
-    let mut memory = Memory::default();
-    let mut look = Look { snapshots: &snapshots, expected, every: Duration::MAX, now: Timestamp::now() };
+    let mut results = Results::default();
+    let mut look =
+        Look { snapshots: &snapshots, verified: None, expected, every: Duration::MAX, now: Timestamp::now() };
     if !snapshots.is_empty() {
-        complete(&mut memory, &source, look).await;
+        complete(&mut results, &source, look).await;
     }
     look.now = Timestamp::now();
-    let (Some(latest), Some(verdict)) = (&memory.latest, memory.judge(look)) else {
+    let (Some(latest), Some(findings)) = (&results.latest, results.judge(look)) else {
         return Report::without_backup(judge::no_snapshot(&config.location));
     };
-    let mut report = Report::new(&latest.name, &latest.finding, verdict);
-    if let Some(Search::Found(object)) = memory.search(look) {
+    let mut report = Report::new(&latest.name, &latest.finding, findings);
+    if let Some(Search::Found(object)) = results.search(look) {
         report.newest_good = Some(object.name.clone());
     }
     report
 }
 
 /// Reads the newest backup unless its result is known, and then searches if it is bad.
-pub(super) async fn complete(memory: &mut Memory, source: &Source, look: Look<'_>) {
+pub(super) async fn complete(results: &mut Results, source: &Source, look: Look<'_>) {
     let reader = Reader { keys: look.expected.keys().cloned(), is_paced: false };
-    if memory.is_due(look, true) {
-        memory.record(check(source, &look.snapshots[0], reader.clone()).await, true);
+    if results.is_due(look, true) {
+        results.record(check(source, &look.snapshots[0], reader.clone()).await, true);
     }
     for _ in look.snapshots {
-        let Some(Search::Next(object)) = memory.search(Look { now: Timestamp::now(), ..look }) else { break };
-        memory.record(check(source, object, reader.clone()).await, false);
+        let Some(Search::Next(object)) = results.search(Look { now: Timestamp::now(), ..look }) else {
+            break;
+        };
+        results.record(check(source, object, reader.clone()).await, false);
     }
 }
 

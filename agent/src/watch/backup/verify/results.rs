@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::fetch::Finding;
 use super::judge::Expected;
 use crate::duration::{HOUR, human};
-use crate::health::Verdict;
+use crate::health::Findings;
 use crate::remote::objects::Object;
 use crate::remote::quote;
-use crate::watch::backup::judge::age;
+use crate::watch::backup::age;
 
 /// An older backup's result holds at least this long, so that a search comes to its end.
-const MIN_SEARCH_MEMORY: Duration = HOUR;
+const MIN_RESULT_LIFE: Duration = HOUR;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checked {
@@ -40,6 +40,10 @@ impl Checked {
         matches!(self.finding, Finding::Unread(_))
     }
 
+    fn revision(&self) -> Option<u64> {
+        if let Finding::Whole(contents) = &self.finding { Some(contents.revision) } else { None }
+    }
+
     /// Very large if the clock has been set back.
     pub fn age(&self, now: Timestamp) -> Duration {
         now.duration_since(self.at).try_into().unwrap_or(Duration::MAX)
@@ -57,12 +61,19 @@ impl Checked {
 
 /// What the agent stores for a section.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
+pub struct Results {
     pub store: String,
     /// Of the backup that was the newest then.
     pub latest: Option<Checked>,
     /// Of the backups before it.
     earlier: Vec<Checked>,
+    /// When a backup was last found good.
+    #[serde(default)]
+    pub last_good: Option<Timestamp>,
+    /// The highest verified revision that etcd has since left behind, and the time of its backup.
+    /// A later backup that is not beyond this revision is a copy.
+    #[serde(default)]
+    passed: Option<(u64, Timestamp)>,
 }
 
 /// One listing, and what its backups are held to.
@@ -70,6 +81,8 @@ pub struct Memory {
 pub struct Look<'a> {
     /// Newest first. Not empty.
     pub snapshots: &'a [Object],
+    /// The object with the latest result's name, if the store still has one.
+    pub verified: Option<&'a Object>,
     pub expected: &'a Expected,
     pub every: Duration,
     pub now: Timestamp,
@@ -86,7 +99,7 @@ pub enum Search<'a> {
     },
 }
 
-impl Memory {
+impl Results {
     pub fn new(store: String) -> Self {
         Self { store, ..Self::default() }
     }
@@ -110,12 +123,41 @@ impl Memory {
         self.earlier.retain(|checked| snapshots.iter().any(|object| checked.is_of(object)));
     }
 
-    /// Whether the newest backup has to be read. At the start, it has to unless it has been.
-    pub fn is_due(&self, look: Look, is_start: bool) -> bool {
-        let Some(latest) = &self.latest else { return true };
-        let is_replaced =
-            look.snapshots.iter().any(|object| object.name == latest.name && !latest.is_of(object));
-        let wants_each = is_start || is_replaced || !look.expected.is_good(&latest.finding);
+    /// The latest result and its object, unless that object is gone or has been replaced.
+    pub fn standing<'a>(&self, look: Look<'a>) -> Option<(&Checked, &'a Object)> {
+        let latest = self.latest.as_ref()?;
+        Some((latest, look.snapshots.iter().chain(look.verified).find(|object| latest.is_of(object))?))
+    }
+
+    /// Notes what must outlast the latest result, if that is good.
+    pub fn note_good(&mut self, look: Look) {
+        let live = look.expected.owner.as_ref().and_then(|owner| owner.revision);
+        // After a restore, the old revisions are given out again.
+        self.passed.take_if(|(passed, _)| live.is_some_and(|live| live <= *passed));
+        let good = self.standing(look).filter(|(latest, _)| look.expected.is_good(&latest.finding));
+        let Some((latest, object)) = good else { return };
+        // An idle etcd gives the same snapshot again and again, so only etcd's own revision proves a copy.
+        let passed = latest.revision().filter(|revision| Some(*revision) < live);
+        self.last_good = Some(latest.at);
+        if passed > self.passed.map(|(revision, _)| revision) {
+            self.passed = passed.map(|revision| (revision, object.modified));
+        }
+    }
+
+    /// If the latest backup is a copy of older data: the latest time at which that data can have been taken.
+    pub fn original_time(&self, look: Look) -> Option<Timestamp> {
+        let (latest, object) = self.standing(look)?;
+        let (passed, time) = self.passed?;
+        // The times of two listings can differ by a few seconds.
+        let is_later = object.modified.duration_since(time).as_secs() > 5;
+        (latest.revision()? <= passed && is_later).then_some(time)
+    }
+
+    /// Whether the newest backup has to be read. With `is_in_doubt`, it has to unless it has been.
+    pub fn is_due(&self, look: Look, is_in_doubt: bool) -> bool {
+        let Some((latest, _)) = self.standing(look) else { return true };
+        let wants_each =
+            is_in_doubt || !look.expected.is_good(&latest.finding) || self.original_time(look).is_some();
         let is_searching = matches!(self.search(look), Some(Search::Next(_)));
         !latest.has_same_keys(look.expected)
             || wants_each && !latest.is_of(&look.snapshots[0])
@@ -129,7 +171,7 @@ impl Memory {
         for object in look.snapshots[1..].iter().filter(|object| !latest.is_of(object)) {
             let holds = |checked: &&Checked| {
                 let lifetime =
-                    if checked.is_unread() { MIN_SEARCH_MEMORY } else { look.every.max(MIN_SEARCH_MEMORY) };
+                    if checked.is_unread() { MIN_RESULT_LIFE } else { look.every.max(MIN_RESULT_LIFE) };
                 checked.is_of(object)
                     && checked.has_same_keys(look.expected)
                     && checked.age(look.now) < lifetime
@@ -147,16 +189,16 @@ impl Memory {
     }
 
     /// The latest result, with that of the search.
-    pub fn judge(&self, look: Look) -> Option<Verdict> {
-        let latest = self.latest.as_ref()?;
-        let mut verdict = look.expected.judge(&quote(&latest.name, &[]), &latest.finding);
-        verdict.message += &match self.search(look) {
+    pub fn judge(&self, look: Look) -> Option<Findings> {
+        let (latest, _) = self.standing(look)?;
+        let mut findings = look.expected.judge(&quote(&latest.name, &[]), &latest.finding);
+        let search = match self.search(look) {
             None => String::new(),
             Some(Search::Found(object)) => {
                 format!(
                     "; the newest good backup is {}, {} old",
                     quote(&object.name, &[]),
-                    human(age(object, look.now))
+                    human(age::since(object.modified, look.now))
                 )
             }
             Some(Search::Next(_)) => "; the agent is looking for a good one".into(),
@@ -171,7 +213,10 @@ impl Memory {
                 )
             }
         };
-        Some(verdict)
+        if let Some(worst) = findings.faults.first_mut() {
+            worst.message += &search;
+        }
+        Some(findings)
     }
 }
 
@@ -182,15 +227,21 @@ mod tests {
     use crate::watch::backup::snapshot::KubeSystem;
 
     /// Reads what a daemon would, and names it. A backup is good if its name is in lower case.
-    fn reads(memory: &mut Memory, names: &str, hours: i64, is_start: bool) -> String {
+    fn reads(results: &mut Results, names: &str, hours: i64, is_start: bool) -> String {
         let snapshots: Vec<_> = names.chars().map(|name| Object::new(name.into(), 1, None)).collect();
         let now = Timestamp::from_second(hours * 3600).unwrap();
-        let look = Look { snapshots: &snapshots, expected: &Expected::default(), every: 6 * HOUR, now };
+        let look = Look {
+            snapshots: &snapshots,
+            verified: None,
+            expected: &Expected::default(),
+            every: 6 * HOUR,
+            now,
+        };
         let mut read = String::new();
         loop {
-            memory.follow(&snapshots);
-            let object = match memory.search(look) {
-                _ if memory.is_due(look, is_start) => snapshots[0].clone(),
+            results.follow(&snapshots);
+            let object = match results.search(look) {
+                _ if results.is_due(look, is_start) => snapshots[0].clone(),
                 Some(Search::Next(object)) => object.clone(),
                 _ => return read,
             };
@@ -201,13 +252,13 @@ mod tests {
                 Finding::Corrupt("cut".into())
             };
             read += &object.name;
-            memory.record(Checked::new(&object, None, finding, now), object == snapshots[0]);
+            results.record(Checked::new(&object, None, finding, now), object == snapshots[0]);
         }
     }
 
     #[test]
     fn a_backup_is_read_only_when_that_can_tell_something_new() {
-        let mut memory = Memory::default();
+        let mut results = Results::default();
         for (case, names, hours, is_start, expected) in [
             ("the first start", "ba", 0, true, "b"),
             ("a restart", "ba", 1, true, ""),
@@ -218,8 +269,9 @@ mod tests {
             ("a new backup after a bad one", "GFEdcba", 9, false, "G"),
             ("the bad ones are deleted", "dcba", 9, false, ""),
             ("the clock is set back", "dcba", 3, false, "d"),
+            ("the verified one is rotated away", "Hcba", 3, false, "H"),
         ] {
-            assert_eq!(reads(&mut memory, names, hours, is_start), expected, "{case}");
+            assert_eq!(reads(&mut results, names, hours, is_start), expected, "{case}");
         }
     }
 }
