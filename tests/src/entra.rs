@@ -33,6 +33,8 @@ pub struct Behaviour {
     /// The subject that a federated token must have, and the key that must have signed it.
     pub federation: Option<(String, RsaCertificate)>,
     pub may_read_graph: bool,
+    /// The secrets belong to the service principal, and the application has none.
+    pub has_secrets_on_principal: bool,
     /// The answer to every request.
     pub fault: Option<Response>,
 }
@@ -192,10 +194,12 @@ impl Behaviour {
         if audience != Some(request.url.origin().ascii_serialization().into()) {
             return Response::new(401, json!({"error": {"code": "InvalidAuthenticationToken"}}));
         }
-        if !self.may_read_graph || request.url.path() != format!("/v1.0/applications(appId='{CLIENT}')") {
+        let is = |collection| request.url.path() == format!("/v1.0/{collection}(appId='{CLIENT}')");
+        if !self.may_read_graph || !is("applications") && !is("servicePrincipals") {
             return Response::new(403, json!({"error": {"code": "Authorization_RequestDenied"}}));
         }
-        let listed = self.secrets.iter().map(|(secret, end)| {
+        let has_secrets = is("servicePrincipals") == self.has_secrets_on_principal;
+        let listed = self.secrets.iter().filter(|_| has_secrets).map(|(secret, end)| {
             json!({"hint": secret[..3], "secretText": null, "endDateTime": Timestamp::from_second(*end).unwrap()})
         });
         Response::new(200, json!({"passwordCredentials": Vec::from_iter(listed)}))

@@ -16,7 +16,7 @@ use subtle::ConstantTimeEq;
 use super::{Handle, Tokens};
 use crate::config::{self, IdentityEndpoint, SecretFile};
 use crate::duration::{HOUR, SECOND};
-use crate::health::{Reason, Troubles, Verdict};
+use crate::health::{Fault, Reason, Troubles};
 use crate::host::changes::Changes;
 use crate::host::clock::Uptime;
 use crate::host::http_server::{self, Response};
@@ -82,10 +82,10 @@ pub async fn run(settings: Settings, tokens: &Tokens, changes: &Changes, trouble
     tokio::join!(follow_secret, serve);
 }
 
-pub fn read_secret(path: &Path) -> Result<Digest, Verdict> {
+pub fn read_secret(path: &Path) -> Result<Digest, Fault> {
     let unusable = |why: String| {
         let hint = "Write a random secret there, with `openssl rand -hex 32`, that only root can read";
-        Verdict::new(
+        Fault::new(
             Reason::ServeFailed,
             format!("the identity endpoint's secret_file is unusable: {why}"),
             hint,
@@ -171,6 +171,10 @@ impl Endpoint {
             // The cluster's own credentials stand in for the system-assigned identity.
             found.extend(offered.iter().filter(|(azure, ..)| !matches!(azure.source, Source::Managed(_))));
         }
+        if found.is_empty() && asked.is_empty() && self.has_one_identity() {
+            // IMDS does the same on a VM whose only identity is user-assigned.
+            found.extend(&offered);
+        }
         let bad = |why| Err((StatusCode::BAD_REQUEST, why));
         let known: Vec<_> = found.iter().filter_map(|(_, own, _)| own.as_ref()).collect();
         if known.iter().any(|own| !own.is_same(known[0])) {
@@ -183,6 +187,12 @@ impl Endpoint {
             return bad(format!("hostkeel's config has no [token] for the resource {resource:?} and {who}"));
         }
         Ok(found.into_iter().map(|(.., handle)| *handle).collect())
+    }
+
+    fn has_one_identity(&self) -> bool {
+        let all =
+            Vec::from_iter(self.offered.iter().filter_map(|(azure, handle)| identity_of(azure, handle)));
+        all.iter().all(|identity| identity.is_same(&all[0]))
     }
 }
 

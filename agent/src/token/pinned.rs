@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Task, Tokens};
 use crate::duration::{MINUTE, SECOND};
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::host::disk::mountinfo::{parse_device, unescape};
 use crate::host::unblock;
 use crate::text::name_some;
@@ -46,12 +46,12 @@ impl<'a> PinWatch<'a> {
         Self { task, dir }
     }
 
-    pub async fn look_once(&self) -> Option<Verdict> {
+    pub async fn look_once(&self) -> Option<Fault> {
         timeout(2 * SECOND, self.look(MINUTE)).await.ok()?
     }
 
     /// Reports each change. It looks after each answer from the issuer, and by a timer.
-    pub async fn follow(&self, report: impl Fn(Option<Verdict>)) {
+    pub async fn follow(&self, report: impl Fn(Option<Fault>)) {
         if !self.task.publishes {
             return;
         }
@@ -70,7 +70,7 @@ impl<'a> PinWatch<'a> {
         }
     }
 
-    async fn look(&self, max_age: Duration) -> Option<Verdict> {
+    async fn look(&self, max_age: Duration) -> Option<Fault> {
         judge(&self.dir, &recent_scan(self.task.tokens, self.task.runtime_dir, max_age).await)
     }
 }
@@ -85,7 +85,7 @@ async fn recent_scan(tokens: &Tokens, runtime_dir: &Path, max_age: Duration) -> 
     last.insert((began, pins.into())).1.clone()
 }
 
-fn judge(dir: &Path, pins: &[Pin]) -> Option<Verdict> {
+fn judge(dir: &Path, pins: &[Pin]) -> Option<Fault> {
     let is_file = |pin: &Pin| pin.source.parent() == Some(dir);
     let mut pins: Vec<_> =
         pins.iter().filter(|pin| is_file(pin) || pin.is_deleted && dir.starts_with(&pin.source)).collect();
@@ -104,7 +104,7 @@ fn judge(dir: &Path, pins: &[Pin]) -> Option<Verdict> {
     } else {
         "Restart the pod, so that it mounts the present directory".into()
     };
-    Some(Verdict::new(Reason::PinnedFile, format!("{message}; such a mount never sees a new token"), hint))
+    Some(Fault::new(Reason::PinnedFile, format!("{message}; such a mount never sees a new token"), hint))
 }
 
 struct Mount {

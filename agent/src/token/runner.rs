@@ -19,7 +19,6 @@ use super::pinned::PinWatch;
 use super::{Files, Task};
 use crate::act::{hook, pause};
 use crate::duration::human;
-use crate::health::Gauge;
 use crate::host::clock::{Uptime, shared_wait};
 
 /// How often the credentials are read without an event.
@@ -66,7 +65,7 @@ pub async fn run<I: Issuer>(task: &Task<'_>, mut issuer: I) {
 
     let pins = PinWatch::new(task, runner.files.dir());
     runner.handle(Event::PinsFound(if *publishes { None } else { pins.look_once().await }));
-    let follow_pins = pins.follow(|verdict| runner.handle(Event::PinsFound(verdict)));
+    let follow_pins = pins.follow(|fault| runner.handle(Event::PinsFound(fault)));
     tokio::join!(runner.wait(), runner.ask(issuer, credential_files), runner.run_hooks(), follow_pins);
 }
 
@@ -105,15 +104,11 @@ impl Runner<'_> {
     }
 
     fn report(&self) {
-        let (machine, reporter) = (self.machine.borrow(), &self.task.reporter);
-        let (token, seconds) = (machine.token(), |at: Timestamp| at.as_second() as f64);
-        if let Some(verdict) = machine.verdict(Uptime::now(), Timestamp::now()) {
-            reporter.post(verdict);
+        let machine = self.machine.borrow();
+        if let Some(findings) = machine.judge(Uptime::now(), Timestamp::now()) {
+            self.task.reporter.post_with_figures(findings);
         }
-        reporter.gauge(Gauge::TokenExpiry, token.map(|token| seconds(token.expires_at)));
-        reporter
-            .gauge(Gauge::CredentialExpiry, token.and_then(|token| token.credential_end.at()).map(seconds));
-        self.slot.share(Held { token: token.cloned(), has_tried: machine.has_tried });
+        self.slot.share(Held { token: machine.token().cloned(), has_tried: machine.has_tried });
     }
 
     async fn wait(&self) {

@@ -155,3 +155,16 @@ fn a_failed_look_at_a_deletion_under_way_is_no_failure_to_delete() {
         assert!(Agent::new(&arm.config()).cli(&APPLY).success().contains("deleted 1;"));
     });
 }
+
+#[test]
+fn a_cloud_that_lacks_the_newest_api_versions_is_asked_for_those_that_it_has() {
+    sandbox::isolated(|| {
+        let arm = Arm::cluster();
+        arm.meddle(|request, _| {
+            let is_too_new = request.query("api-version").unwrap().as_str() > "2019-07-01";
+            is_too_new.then(|| error(400, "NoRegisteredProviderFound"))
+        });
+        let checked = Agent::new(&arm.config()).check(PODS);
+        assert!(checked.reason == "Ok" && checked.message == "routes: 4 live", "{checked:?}");
+    });
+}

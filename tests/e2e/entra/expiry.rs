@@ -65,8 +65,9 @@ fn graph_is_asked_about_a_secret_only_where_the_config_says_so() {
         }
         assert!(agent.await_reason(SUBJECT, "CredentialExpiring").message.contains("expires in 2d"));
         await_metric(&agent, end);
-        assert_eq!(graph_calls(), 2);
+        assert_eq!(graph_calls(), 3);
 
+        entra.change(|application| application.has_secrets_on_principal = true);
         write_secret(&agent, "new");
         agent.await_reason(SUBJECT, "Ok");
         await_metric(&agent, end + 86400 * 400);

@@ -53,6 +53,26 @@ fn grant_other_scopes(account: &Account, trustor: &Account) -> String {
 }
 
 #[test]
+fn a_deleted_trust_is_named_with_the_way_to_make_another() {
+    sandbox::with_openstack(|| {
+        let (account, trustor) = (Account::create(), Account::create());
+        let trust = grant_other_scopes(&account, &trustor);
+        let Account { user_id, password, .. } = &account;
+        let login = format!(
+            "OS_AUTH_URL={KEYSTONE}\nOS_USER_ID={user_id}\nOS_PASSWORD='{password}'\nOS_TRUST_ID={trust}\n"
+        );
+        let agent = agent_with(&login, "");
+        assert_eq!(agent.check(SUBJECT).reason, "Ok");
+        must("DELETE", &format!("{KEYSTONE}/OS-TRUST/trusts/{trust}"), &trustor.token(), None);
+        let refused = agent.check(SUBJECT);
+        assert!(
+            refused.message.starts_with("the trust is deleted") && refused.hint.contains("trust create"),
+            "{refused:?}"
+        );
+    });
+}
+
+#[test]
 fn each_format_method_and_scope_logs_in() {
     sandbox::with_openstack(|| {
         let (account, ca) = (Account::create(), Certificate::authority("ca", 9));

@@ -68,6 +68,18 @@ fn only_configured_tokens_are_served_and_only_with_the_secret() {
 }
 
 #[test]
+fn a_request_with_no_id_gets_the_only_identity_and_none_of_two() {
+    isolated(|| {
+        let imds = Imds::caching(3600);
+        let one = format!("{}client_id = 'a'\n", imds.section("a"));
+        let agent = serving(&one);
+        assert_eq!(get(STORAGE, SECRET).1["access_token"], agent.token("a"));
+        agent.reload(&format!("{ENDPOINT}{one}{}client_id = 'b'", imds.section("b")));
+        wait::until("it asks for an id", || get(STORAGE, SECRET).0 == 400);
+    });
+}
+
+#[test]
 fn resource_manager_is_served_under_both_its_names_and_a_400_names_what_was_asked_for() {
     isolated(|| {
         let imds = Imds::caching(3600);

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::cli::{Exit, Failure, Outcome, output};
 use crate::config::Subject;
 use crate::daemon::Runner;
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::text::printable;
 use crate::watch::cloud_routes::config::CloudRoutes;
 use crate::watch::cloud_routes::{Judged, Standing, Table};
@@ -48,7 +48,7 @@ pub async fn run(args: Args, config: &Config) -> Outcome {
     let (mut all, mut exit) = (Vec::new(), Exit::Healthy);
     for ((subject, _), (rows, failure)) in sections.into_iter().zip(listings) {
         all.extend(rows);
-        if let Some(Verdict { message, hint, .. }) = failure {
+        if let Some(Fault { message, hint, .. }) = failure {
             exit = Exit::Unknown;
             all.push(Row {
                 subject,
@@ -68,7 +68,7 @@ async fn rows<'a>(
     subject: &'a Subject,
     section: &dyn Section,
     context: &Context,
-) -> (Vec<Row<'a>>, Option<Verdict>) {
+) -> (Vec<Row<'a>>, Option<Fault>) {
     let row =
         |route: String, verdict: &str, evidence| Row { subject, route, verdict: verdict.into(), evidence };
     if let Some(config) = section.downcast::<CloudRoutes>() {
@@ -87,7 +87,7 @@ async fn rows<'a>(
         return (routes.chain(missing).collect(), survey.nodes_failure);
     }
     let (routes, failure) = route::list(section).await.unwrap_or_else(|failure| (Vec::new(), Some(failure)));
-    let kernel_row = |(route, Verdict { reason, message, .. })| {
+    let kernel_row = |(route, Fault { reason, message, .. })| {
         row(route, &if reason == Reason::Ok { "ok".into() } else { reason.to_string() }, message)
     };
     (routes.into_iter().map(kernel_row).collect(), failure)

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::cli::{Exit, Failure, Outcome, output, wake_agent};
 use crate::daemon::Runner;
-use crate::health::Verdict;
+use crate::health::Fault;
 use crate::text::printable;
 use crate::token::CallError;
 use crate::watch::Config;
@@ -103,7 +103,7 @@ async fn survey(table: &Table) -> Result<Survey, Failure> {
 
 fn print_unknown(survey: &Survey) -> Outcome {
     let mut exit = Exit::Healthy;
-    if let Some(Verdict { message, hint, .. }) = &survey.nodes_failure {
+    if let Some(Fault { message, hint, .. }) = &survey.nodes_failure {
         say(&format!(
             "cannot compare with the Nodes, so only the cloud's evidence counts: {message}. {hint}"
         ))?;
@@ -133,7 +133,7 @@ fn refuse_too_many(survey: &Survey, deleted: usize, force: bool) -> Result<(), F
 }
 
 fn explain(table: &Table, error: &CallError) -> String {
-    let Verdict { message, hint, .. } = table.check_failed(error);
+    let Fault { message, hint, .. } = table.check_failed(error);
     format!("{}. {hint}", message.trim_end_matches('.'))
 }
 

@@ -50,6 +50,7 @@ impl Cloud {
 
     /// By either of Resource Manager's names.
     pub fn with_resource_manager(url: &str) -> Option<&'static Self> {
+        let url = url.strip_suffix("/.default").unwrap_or(url);
         Self::find(|cloud| same_url(cloud.resource_manager, url) || same_url(cloud.service_management, url))
     }
 

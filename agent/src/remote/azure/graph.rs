@@ -1,6 +1,6 @@
 //! Asks Microsoft Graph when a client secret ends, which no token tells.
 
-use anyhow::{Context, bail};
+use anyhow::{anyhow, bail};
 use jiff::Timestamp;
 use reqwest::Method;
 use reqwest::header::AUTHORIZATION;
@@ -14,7 +14,7 @@ use crate::remote::http::{Limit, secret_header};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Application {
+struct Owner {
     password_credentials: Vec<Password>,
 }
 
@@ -32,35 +32,48 @@ pub async fn secret_end(
     graph_url: &Url,
 ) -> anyhow::Result<Timestamp> {
     let token = entra::login(principal, graph_url.as_str()).await.map_err(|failed| failed.error)?;
-    let url = graph_url
-        .join(&format!("/v1.0/applications(appId='{}')?$select=passwordCredentials", principal.client_id))?;
-    let client = principal.client("Microsoft Graph", &url).await?;
-    let request =
-        client.request(Method::GET, url).header(AUTHORIZATION, secret_header("Bearer ", &token.secret)?);
-    let reply = client.fetch(request, Limit::TOKEN).await?;
-    match reply.status {
-        200 => {}
-        401 | 403 => {
-            bail!("Microsoft Graph answers {}; grant the application Application.Read.All", reply.status)
+    let (mut listed, mut failure, mut now) = (Vec::new(), None, Timestamp::now());
+    // A secret belongs to the application, or to its service principal in this tenant.
+    for collection in ["applications", "servicePrincipals"] {
+        let path = format!("/v1.0/{collection}(appId='{}')?$select=passwordCredentials", principal.client_id);
+        let url = graph_url.join(&path)?;
+        let client = principal.client("Microsoft Graph", &url).await?;
+        let request =
+            client.request(Method::GET, url).header(AUTHORIZATION, secret_header("Bearer ", &token.secret)?);
+        let reply = client.fetch(request, Limit::TOKEN).await?;
+        now = reply.date().unwrap_or(now);
+        match reply.status {
+            200 => listed.extend(reply.json::<Owner>()?.password_credentials),
+            // The application is registered in another tenant.
+            404 => {}
+            status @ (401 | 403) => {
+                failure = Some(anyhow!(
+                    "Microsoft Graph answers {status}; grant the application Application.Read.All"
+                ));
+            }
+            _ => bail!(reply.error(String::new())),
         }
-        _ => bail!(reply.error(String::new())),
+        if first_end(&listed, now, |hint| is_hint_of(secret.expose(), hint)).is_some() {
+            break;
+        }
     }
-    let Application { password_credentials } = reply.json()?;
-    let now = reply.date().unwrap_or_else(Timestamp::now);
-    end_of(secret.expose(), &password_credentials, now).context("Microsoft Graph does not list this secret")
+    end_of(secret.expose(), &listed, now)
+        .ok_or_else(|| failure.unwrap_or_else(|| anyhow!("Microsoft Graph does not list this secret")))
 }
 
 /// The secret has just worked, so it is none of those that have ended. Of several that it may be, the first
 /// to end counts.
 fn end_of(secret: &str, listed: &[Password], now: Timestamp) -> Option<Timestamp> {
-    let first_end = |is_match: &dyn Fn(Option<&str>) -> bool| {
-        let matching = listed
-            .iter()
-            .filter(|password| is_match(password.hint.as_deref().filter(|hint| !hint.is_empty())));
-        matching.filter_map(|password| password.end_date_time).filter(|end| *end > now).min()
-    };
-    first_end(&|hint| hint.is_some_and(|hint| secret.starts_with(hint)))
-        .or_else(|| first_end(&|hint| hint.is_none()))
+    first_end(listed, now, |hint| is_hint_of(secret, hint)).or_else(|| first_end(listed, now, str::is_empty))
+}
+
+fn first_end(listed: &[Password], now: Timestamp, is_match: impl Fn(&str) -> bool) -> Option<Timestamp> {
+    let matching = listed.iter().filter(|password| is_match(password.hint.as_deref().unwrap_or_default()));
+    matching.filter_map(|password| password.end_date_time).filter(|end| *end > now).min()
+}
+
+fn is_hint_of(secret: &str, hint: &str) -> bool {
+    !hint.is_empty() && secret.starts_with(hint)
 }
 
 #[cfg(test)]

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use crate::remote;
-use crate::remote::openstack::credentials::{Credentials, Method};
+use crate::remote::openstack::credentials::{Credentials, Method, Scope};
 use crate::remote::openstack::keystone::LoginError;
 use crate::token::issuer::{Failure, FailureKind};
 
 const PASSWORD_HINT: &str = "Check the password, the user and the project, and that the account is not locked; \
                              a change to the credentials, or `hostkeel refresh`, ends the wait";
+
+const TRUST_HINT: &str = "See whether `openstack trust list` has the trust, and its trustor still has the roles. If not, \
+                          make one with `openstack trust create`, and put its id in the credentials file";
 
 /// The password was refused earlier, and was not sent this time.
 pub fn held_back(credentials: &Credentials, wait: Duration) -> Failure {
@@ -17,7 +20,20 @@ pub fn held_back(credentials: &Credentials, wait: Duration) -> Failure {
 }
 
 pub fn of_login(error: LoginError, credentials: &Credentials) -> Failure {
+    let has_trust = matches!(credentials.method, Method::Password { scope: Some(Scope::Trust(_)), .. });
     match error {
+        LoginError::Rejected(error) if has_trust && !error.to_string().contains("Could not find user") => {
+            rejected(
+                &format!("the trust is deleted, has expired or is not this user's: {error}"),
+                TRUST_HINT,
+                credentials,
+            )
+        }
+        // Some versions answer for a trust that is gone as for a wrong password.
+        LoginError::WrongPassword(error) if has_trust => {
+            let hint = format!("Check the password, then run `hostkeel refresh`. {TRUST_HINT}");
+            rejected(&error.to_string(), &hint, credentials)
+        }
         LoginError::WrongPassword(error) => rejected(&error.to_string(), PASSWORD_HINT, credentials),
         // Keystone words both causes alike. For an unknown id it answers 404.
         LoginError::Rejected(error)

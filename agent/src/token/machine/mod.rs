@@ -21,7 +21,7 @@ use super::files::Record;
 use super::handle::Request;
 use super::issuer::{Failure, FailureKind};
 use crate::duration::{HOUR, MINUTE};
-use crate::health::Verdict;
+use crate::health::Fault;
 use crate::host::clock::Uptime;
 use crate::remote::Issued;
 
@@ -49,7 +49,7 @@ pub enum Event {
     HookEnded {
         error: Option<String>,
     },
-    PinsFound(Option<Verdict>),
+    PinsFound(Option<Fault>),
 }
 
 pub enum Action {
@@ -122,7 +122,7 @@ pub struct Machine {
     verification: Verification,
     hook: Hook,
     publish_error: Option<String>,
-    pinned: Option<Verdict>,
+    pinned: Option<Fault>,
 }
 
 impl Machine {
@@ -181,7 +181,7 @@ impl Machine {
             Event::Verified(is_alive) => self.verified(is_alive, now),
             Event::HookStarted => self.hook.has_newest_token = self.is_published(),
             Event::HookEnded { error } => self.hook_ended(error, now),
-            Event::PinsFound(verdict) => self.pinned = verdict,
+            Event::PinsFound(fault) => self.pinned = fault,
         }
         vec![Action::Publish]
     }

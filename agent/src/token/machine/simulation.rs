@@ -9,7 +9,6 @@ use secrecy::ExposeSecret;
 use super::tests::{SETTINGS, issued, wall};
 use super::*;
 use crate::duration::{DAY, SECOND};
-use crate::health::Reason;
 use crate::remote::http::TIMEOUT;
 
 const YEAR: Duration = DAY.saturating_mul(365);
@@ -282,7 +281,7 @@ impl<'a> World<'a> {
         }
         let is_usable = is_live && self.machine.token().is_some_and(|token| number(token) == self.published);
         if !is_usable {
-            assert_ne!(self.machine.verdict(now, wall(now)).map(|verdict| verdict.reason), Some(Reason::Ok));
+            assert!(self.machine.judge(now, wall(now)).is_none_or(|findings| !findings.faults.is_empty()));
         }
     }
 }

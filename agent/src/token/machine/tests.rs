@@ -89,16 +89,18 @@ impl Bench {
         self.send(Event::Wake)
     }
 
-    fn verdict(&self) -> Option<Verdict> {
-        self.machine.verdict(self.now, wall(self.now))
+    /// Worst first. For a healthy token, one entry that is `Ok`.
+    fn faults(&self) -> Vec<Fault> {
+        let Some(mut findings) = self.machine.judge(self.now, wall(self.now)) else { return Vec::new() };
+        if findings.faults.is_empty() {
+            findings.faults.push(Fault::new(Reason::Ok, findings.summary, ""));
+        }
+        findings.faults.sort_by_key(|fault| fault.reason);
+        findings.faults
     }
 
     fn reasons(&self) -> Vec<Reason> {
-        self.verdict()
-            .iter()
-            .flat_map(|worst| [worst].into_iter().chain(&worst.others))
-            .map(|fault| fault.reason)
-            .collect()
+        self.faults().iter().map(|fault| fault.reason).collect()
     }
 }
 
@@ -185,11 +187,11 @@ fn the_reason_follows_the_tokens_life_and_lesser_faults_are_kept() {
     (bench.now, bench.publish_error) = (Uptime(42 * MINUTE), Some("full".into()));
     bench.fail(FailureKind::Rejected, Some(40 * SECOND));
     assert_eq!(bench.reasons(), [Reason::PublishFailed, Reason::RefreshFailing, Reason::HookFailed]);
-    assert_eq!(bench.verdict().unwrap().others[0].message, "down; the token has 18m left; next try in 40s");
+    assert_eq!(bench.faults()[1].message, "down; the token has 18m left; next try in 40s");
     bench.after(HOUR);
-    assert_eq!(bench.reasons(), [Reason::Rejected]);
+    assert_eq!(bench.reasons(), [Reason::Rejected, Reason::PublishFailed, Reason::HookFailed]);
     bench.fail(FailureKind::Other, None);
-    assert_eq!(bench.reasons(), [Reason::Expired]);
+    assert_eq!(bench.reasons()[0], Reason::Expired);
 }
 
 #[test]
@@ -211,12 +213,10 @@ fn a_credentials_end_is_told_in_time_and_then_named_as_the_cause() {
         (in_days(7), Reason::CredentialExpiring, "the credential expires in 7d"),
     ] {
         bench.answer(Ok(Issued { credential_end, ..issued("a", Uptime(HOUR)) }));
-        let verdict = bench.verdict().unwrap();
-        assert!(verdict.reason == reason && verdict.message.contains(words), "{verdict:?}");
+        let fault = &bench.faults()[0];
+        assert!(fault.reason == reason && fault.message.contains(words), "{fault:?}");
     }
     bench.after(7 * DAY);
     bench.fail(FailureKind::Rejected, None);
-    assert!(
-        bench.verdict().unwrap().message.starts_with("the credential expired at 1970-01-08T00:00:00Z; down")
-    );
+    assert!(bench.faults()[0].message.starts_with("the credential expired at 1970-01-08T00:00:00Z; down"));
 }

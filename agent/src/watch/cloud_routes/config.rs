@@ -13,11 +13,10 @@ use url::Url;
 use crate::config::{BadKey, FilePath, HttpUrl, Period, Prefix, Tls, bad_key, require};
 use crate::duration::MINUTE;
 use crate::remote;
+use crate::remote::azure::cloud::Cloud;
 use crate::token::config::Issuer;
 use crate::watch::kubernetes::Cluster;
 use crate::watch::{Config, Context, Driver, Kind, Section};
-
-const PUBLIC_ARM: &str = "https://management.azure.com";
 
 const TABLE_ID: &str = "/subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.Network/routeTables/NAME";
 
@@ -44,7 +43,8 @@ pub struct RouteTable {
     pub subscription: String,
     pub group: String,
     pub name: String,
-    pub arm_url: Url,
+    /// Absent if neither the config nor the token tells the cloud.
+    pub arm_url: Option<Url>,
     pub tls: Tls,
 }
 
@@ -58,7 +58,7 @@ pub struct Keys {
     within: Vec<Prefix>,
     /// Azure: the route table's whole resource id.
     route_table: Option<String>,
-    /// Azure: the address of Resource Manager. The default is that of the public cloud.
+    /// Azure: the address of Resource Manager. The default follows from the token's `resource`, except on Azure Stack.
     arm_url: Option<HttpUrl>,
     /// Azure: the CA certificates of `arm_url`. The default is the system's.
     ca: Option<FilePath>,
@@ -80,8 +80,9 @@ impl Kind for CloudRoutes {
     type Keys = Keys;
 
     fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
+        let issuer = &config.token(&keys.token).map_err(|why| bad_key("token", why))?.issuer;
         let place = match (&keys.route_table, &keys.router) {
-            (Some(id), None) => Place::Azure(route_table(&keys, id)?.into()),
+            (Some(id), None) => Place::Azure(route_table(&keys, id, issuer)?.into()),
             (None, Some(id)) => router(&keys, id)?,
             _ => {
                 return Err(bad_key(
@@ -92,7 +93,6 @@ impl Kind for CloudRoutes {
         };
         let Keys { token, within, every: Period(every), grace, nodes, .. } = keys;
         let nodes = nodes.then(|| Cluster::of(config, "nodes")).transpose()?;
-        let issuer = &config.token(&token).map_err(|why| bad_key("token", why))?.issuer;
         match place {
             Place::Azure(_) => require(matches!(issuer, Issuer::Azure(_)), "token", "must be an Azure token"),
             Place::Neutron { .. } => {
@@ -106,19 +106,24 @@ impl Kind for CloudRoutes {
 
 impl Section for CloudRoutes {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::CloudRoutesWatcher::new(self.clone(), context))
+        let table = super::Table::new(self.clone(), &context);
+        let section = driver.name().into();
+        driver.drive(super::CloudRoutesWatcher { section, table })
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
         self.nodes.iter().try_for_each(|cluster| cluster.validate().map(drop))?;
         match &self.place {
-            Place::Azure(table) => remote::tls::validate(&table.arm_url, &table.tls),
+            Place::Azure(table) => match &table.arm_url {
+                Some(url) => remote::tls::validate(url, &table.tls),
+                None => Ok(vec![super::azure::NO_ADDRESS.into()]),
+            },
             Place::Neutron { .. } => Ok(Vec::new()),
         }
     }
 }
 
-fn route_table(keys: &Keys, id: &str) -> Result<RouteTable, BadKey> {
+fn route_table(keys: &Keys, id: &str, issuer: &Issuer) -> Result<RouteTable, BadKey> {
     let steps: Vec<_> = id.trim_end_matches('/').split('/').collect();
     let fits = |(step, pattern): (&&str, &str)| match pattern {
         "ID" | "GROUP" | "NAME" => !["", ".", ".."].contains(step),
@@ -127,12 +132,15 @@ fn route_table(keys: &Keys, id: &str) -> Result<RouteTable, BadKey> {
     if steps.len() != TABLE_ID.split('/').count() || !steps.iter().zip(TABLE_ID.split('/')).all(fits) {
         return Err(bad_key("route_table", format_args!("must be a whole resource id: {TABLE_ID}")));
     }
-    let public = || Url::parse(PUBLIC_ARM).expect("the constant is a URL");
+    let of_token = || match issuer {
+        Issuer::Azure(azure) => Cloud::with_resource_manager(&azure.resource)?.resource_manager.parse().ok(),
+        Issuer::Keystone(_) => None,
+    };
     Ok(RouteTable {
         subscription: steps[2].into(),
         group: steps[4].into(),
         name: steps[8].into(),
-        arm_url: keys.arm_url.clone().map_or_else(public, |HttpUrl(url)| url),
+        arm_url: keys.arm_url.clone().map(|HttpUrl(url)| url).or_else(of_token),
         tls: Tls::trusting(keys.ca.clone()),
     })
 }
@@ -149,6 +157,24 @@ fn router(keys: &Keys, id: &str) -> Result<Place, BadKey> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_goes_only_to_its_own_cloud() {
+        for (resource, expected) in [
+            ("https://management.azure.com", Some("management.azure.com")),
+            ("https://management.core.usgovcloudapi.net/", Some("management.usgovcloudapi.net")),
+            ("https://management.chinacloudapi.cn/.default", Some("management.chinacloudapi.cn")),
+            ("https://management.adfs.azurestack.local/1", None),
+        ] {
+            let text = format!(
+                "[token.t]\nissuer = 'azure'\nresource = '{resource}'\n\
+                 [cloud_routes.p]\ntoken = 't'\nwithin = '10.0.0.0/8'\nroute_table = '{TABLE_ID}'"
+            );
+            let config = Config::parse("/c.toml".as_ref(), &text).unwrap();
+            let Place::Azure(table) = &config.get::<CloudRoutes>("p").unwrap().place else { panic!() };
+            assert_eq!(table.arm_url.as_ref().and_then(Url::host_str), expected);
+        }
+    }
 
     #[test]
     fn the_place_must_be_whole_and_suit_the_token() {

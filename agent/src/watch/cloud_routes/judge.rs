@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::listing::{Listing, Route};
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::watch::pod_network::{Missing, PodNetwork, Unrelated, is_inside};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,12 +45,12 @@ pub struct Survey {
     /// Whether the table holds pod routes, and no subnet uses it.
     pub is_detached: bool,
     /// Why the routes were not compared with the Nodes, although the section asks for that.
-    pub nodes_failure: Option<Verdict>,
+    pub nodes_failure: Option<Fault>,
 }
 
 impl Survey {
     /// `nodes` must have been listed after `listing`.
-    pub fn new(within: &[IpNet], listing: Listing, nodes: Option<Result<PodNetwork, Verdict>>) -> Self {
+    pub fn new(within: &[IpNet], listing: Listing, nodes: Option<Result<PodNetwork, Fault>>) -> Self {
         let judge = |route: Route| {
             let (standing, evidence) = of_route(within, &listing, &route);
             Judged { route, standing, evidence }
@@ -67,20 +67,21 @@ impl Survey {
     }
 
     /// The Nodes can make a live route stale. They never settle a route that the cloud leaves in doubt.
-    fn compare(&mut self, within: &[IpNet], nodes: &PodNetwork) -> Result<(), Verdict> {
+    fn compare(&mut self, within: &[IpNet], nodes: &PodNetwork) -> Result<(), Fault> {
         let parse = |judged: &Judged| {
             Some((judged.route.prefix.parse().ok()?, Some(judged.route.next_hop.parse().ok()?)))
         };
         let having = |is_wanted: fn(Standing) -> bool| {
             Vec::from_iter(self.routes.iter().filter(|judged| is_wanted(judged.standing)).filter_map(parse))
         };
-        let unrelated = |why: Unrelated| Verdict::new(Reason::CheckFailed, why.to_string(), Unrelated::HINT);
+        let unrelated = |why: Unrelated| Fault::new(Reason::CheckFailed, why.to_string(), Unrelated::HINT);
         nodes.check_relevant(within, &having(|standing| standing == Standing::Live)).map_err(unrelated)?;
         self.missing =
             nodes.missing(within, &having(|standing| standing != Standing::Foreign), |node| node.is_managed);
         for judged in self.routes.iter_mut().filter(|judged| judged.standing == Standing::Live) {
             if let Some(why) = parse(judged).and_then(|(prefix, hop)| nodes.why_stale(prefix, hop?)) {
-                (judged.standing, judged.evidence) = (Standing::Stale, why);
+                judged.standing = Standing::Stale;
+                judged.evidence = why;
             }
         }
         Ok(())
@@ -145,7 +146,8 @@ fn mark_conflicts<K: Ord>(
     for (key, group) in groups.into_iter().filter(|(_, group)| group.len() > 1) {
         let evidence = evidence(&key, group.len());
         for judged in group {
-            (judged.standing, judged.evidence) = (Standing::Conflicting, evidence.clone());
+            judged.standing = Standing::Conflicting;
+            judged.evidence = evidence.clone();
         }
     }
 }

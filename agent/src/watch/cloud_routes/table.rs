@@ -3,7 +3,7 @@
 use super::judge::Survey;
 use super::listing::Route;
 use super::{azure, neutron};
-use crate::health::Verdict;
+use crate::health::Fault;
 use crate::text::shell_word;
 use crate::token::{CallError, Handle};
 use crate::watch::cloud_routes::config::{CloudRoutes, Place};
@@ -12,7 +12,7 @@ use crate::watch::{Context, kubernetes};
 
 pub struct Table {
     pub(super) config: CloudRoutes,
-    handle: Handle,
+    pub(super) handle: Handle,
 }
 
 impl Table {
@@ -61,12 +61,13 @@ impl Table {
         words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
     }
 
-    pub fn check_failed(&self, error: &CallError) -> Verdict {
+    pub fn check_failed(&self, error: &CallError) -> Fault {
         let status = match error {
             CallError::Remote(error) => error.status(),
             CallError::NoToken(_) => None,
         };
         error.check_failed(match (&self.config.place, status) {
+            (Place::Azure(table), _) if table.arm_url.is_none() => "Set the token's `resource` to Resource Manager, such as https://management.azure.com/; on Azure Stack, set `arm_url`",
             (Place::Azure(_), Some(401)) => "The token's `resource` must be the management audience, such as https://management.azure.com/",
             (Place::Azure(_), Some(403)) => azure::RIGHTS,
             (Place::Neutron { .. }, Some(401 | 403 | 404)) => neutron::RIGHTS,
@@ -74,12 +75,5 @@ impl Table {
             (_, Some(429)) => "The cloud is throttling this identity; if that lasts, raise `every`",
             _ => "No route is judged until the cloud gives a whole listing; try `hostkeel routes list`",
         })
-    }
-
-    /// Cancel-safe.
-    pub(super) async fn token_arrives(&mut self) {
-        while self.handle.current().is_none() {
-            self.handle.answered().await;
-        }
     }
 }

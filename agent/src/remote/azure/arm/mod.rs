@@ -1,6 +1,7 @@
 //! Azure Resource Manager: reading, listing and deleting resources.
 
 pub mod resource;
+mod versions;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -14,14 +15,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use self::versions::Versions;
 use crate::config::Tls;
 use crate::remote::http::{self, Limit, Reply};
 use crate::remote::{Error, quote};
-
-const NETWORK_VERSION: &str = "2025-05-01";
-const SCALE_SET_VERSION: &str = "2024-07-01";
-/// The specification keeps the NICs of a scale set at this version.
-const SCALE_SET_NIC_VERSION: &str = "2018-10-01";
 
 const MAX_PAGES: usize = 1000;
 
@@ -41,6 +38,7 @@ pub struct Arm {
     secret: SecretString,
     wait_left: Cell<Duration>,
     kept_bytes: Cell<usize>,
+    versions: Versions,
 }
 
 impl Arm {
@@ -52,6 +50,7 @@ impl Arm {
             secret: secret.clone(),
             wait_left: MAX_THROTTLE_WAIT.into(),
             kept_bytes: 0.into(),
+            versions: Versions::default(),
         })
     }
 
@@ -114,42 +113,42 @@ impl Arm {
             .ok_or_else(|| Error::Failed(format!("{:?} is not a resource id", quote(path, &[]))))?
             .pop_if_empty()
             .extend(&steps);
-        let is =
-            |index: usize, word: &str| steps.get(index).is_some_and(|step| step.eq_ignore_ascii_case(word));
-        let version = match is(5, "Microsoft.Compute") {
-            true if is(8, "networkInterfaces") => SCALE_SET_NIC_VERSION,
-            true => SCALE_SET_VERSION,
-            false => NETWORK_VERSION,
-        };
-        url.query_pairs_mut().append_pair("api-version", version);
         Ok(url)
     }
 
     /// Only a success is `Ok`.
     async fn send(&self, method: Method, url: Url, etag: Option<&str>, limit: Limit) -> Result<Reply, Error> {
-        let mut request = self.client.request(method, url);
-        request = request.header(AUTHORIZATION, http::secret_header("Bearer ", &self.secret)?);
-        if let Some(etag) = etag {
-            request = request.header(IF_MATCH, etag);
+        loop {
+            let mut request = self.client.request(method.clone(), self.versions.add_to(url.clone()));
+            request = request.header(AUTHORIZATION, http::secret_header("Bearer ", &self.secret)?);
+            if let Some(etag) = etag {
+                request = request.header(IF_MATCH, etag);
+            }
+            let reply = self.client.fetch_throttled(request, limit, &self.wait_left).await?;
+            if reply.is_success() {
+                return Ok(reply);
+            }
+            let reason = reason(&reply);
+            if !self.versions.step_down(&url, &reason) {
+                return Err(reply.error(quote(&reason, &[self.secret.expose_secret()])));
+            }
         }
-        let reply = self.client.fetch_throttled(request, limit, &self.wait_left).await?;
-        if reply.is_success() { Ok(reply) } else { Err(reply.error(self.reason(&reply))) }
     }
+}
 
-    fn reason(&self, reply: &Reply) -> String {
-        #[derive(Deserialize)]
-        struct Refusal {
-            error: Detail,
-        }
-        #[derive(Deserialize)]
-        struct Detail {
-            code: Option<String>,
-            message: Option<String>,
-        }
-        let Ok(Refusal { error }) = reply.json() else {
-            return String::new();
-        };
-        let parts: Vec<_> = error.code.into_iter().chain(error.message).collect();
-        quote(&parts.join(": "), &[self.secret.expose_secret()])
+/// The code of a refusal, and its message.
+fn reason(reply: &Reply) -> String {
+    #[derive(Deserialize)]
+    struct Refusal {
+        error: Detail,
     }
+    #[derive(Deserialize)]
+    struct Detail {
+        code: Option<String>,
+        message: Option<String>,
+    }
+    let Ok(Refusal { error }) = reply.json() else {
+        return String::new();
+    };
+    Vec::from_iter(error.code.into_iter().chain(error.message)).join(": ")
 }

@@ -20,6 +20,9 @@ pub const RIGHTS: &str = "Give the identity Microsoft.Network/routeTables/read, 
     Microsoft.Compute/virtualMachineScaleSets/read and Microsoft.Compute/virtualMachineScaleSets/networkInterfaces/read \
     (Reader has them all); pruning needs Microsoft.Network/routeTables/routes/delete too";
 
+pub const NO_ADDRESS: &str =
+    "there is no `arm_url`, and the token's `resource` is not a known Resource Manager";
+
 const DELETION_TIMEOUT: Duration = Duration::from_secs(180);
 
 pub async fn look(table: &RouteTable, token: &Token) -> Result<Listing, Error> {
@@ -87,7 +90,8 @@ pub fn undo(table: &RouteTable, route: &Route) -> Vec<String> {
 }
 
 async fn connect(table: &RouteTable, token: &Token) -> Result<Arm, Error> {
-    Arm::new(&table.arm_url, &table.tls, &token.secret).await
+    let url = table.arm_url.as_ref().ok_or_else(|| Error::Failed(NO_ADDRESS.into()))?;
+    Arm::new(url, &table.tls, &token.secret).await
 }
 
 async fn list(arm: &Arm, table: &RouteTable) -> Result<Vec<Route>, Error> {
