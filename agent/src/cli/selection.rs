@@ -3,6 +3,7 @@
 use super::{Exit, Failure};
 use crate::config::{Selector, Subject};
 use crate::health::{Condition, Fault, Reason, State};
+use crate::report::node::own_conditions;
 use crate::watch::KINDS;
 
 #[derive(clap::Args)]
@@ -10,6 +11,9 @@ pub struct Selection {
     /// Count a warning as a failure, except Paused; this is the gate for a rolling reboot
     #[arg(long)]
     pub strict: bool,
+    /// Leave out the faults of the whole cluster, which replacing this node would not end
+    #[arg(long, conflicts_with = "subjects")]
+    pub this_node: bool,
     /// KIND:NAME, or KIND for all of that kind [default: everything]
     #[arg(value_name = "SUBJECT", value_parser = selector)]
     pub subjects: Vec<Selector>,
@@ -22,6 +26,9 @@ pub fn selector(text: &str) -> anyhow::Result<Selector> {
 impl Selection {
     /// A selector that selects nothing is an error, so that a typing mistake does not pass as healthy.
     pub fn select(&self, mut conditions: Vec<Condition>) -> Result<Vec<Condition>, Failure> {
+        if self.this_node {
+            return Ok(own_conditions(&conditions));
+        }
         let selectors = &self.subjects;
         let is_used =
             |selector: &&Selector| conditions.iter().any(|condition| selector.selects(&condition.subject));

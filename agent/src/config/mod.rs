@@ -15,7 +15,7 @@ pub use fragments::{Fragments, salvage};
 pub use paging::Paging;
 pub use reader::Reader;
 pub use redacted::{CommandLine, RedactedUrl};
-pub use settings::{Heartbeat, IdentityEndpoint, Metrics, Settings};
+pub use settings::{Heartbeat, IdentityEndpoint, Kubernetes, Metrics, Settings};
 pub use subject::{Selector, Subject};
 pub use table::Table;
 pub use value::{

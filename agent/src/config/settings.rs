@@ -107,21 +107,14 @@ pub struct Kubernetes {
     /// A kubeconfig with a client certificate or a token. The controller manager's has every right but those of
     /// `repair` and `report`.
     pub kubeconfig: SecretFile,
-    /// The name of this host's Node. The default is the host name, in lower case.
-    node: Option<String>,
+    /// The name of this host's Node. The default is the name in the kubelet's certificate, or else the host name.
+    pub node: Option<String>,
     /// Keeps the condition HostkeelProblem on this Node, and posts an Event for each change. A remediator that
     /// acts on that condition may replace the VM.
     #[serde(default)]
     pub report: bool,
     /// The kubeconfig for `report`. The kubelet's has the rights. The default is `kubeconfig`.
     pub report_kubeconfig: Option<SecretFile>,
-}
-
-impl Kubernetes {
-    pub fn node(&self) -> String {
-        let host_name = || nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-        self.node.clone().unwrap_or_else(host_name).to_lowercase()
-    }
 }
 
 /// Offers metrics to Prometheus.

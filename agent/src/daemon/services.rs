@@ -81,7 +81,8 @@ impl Services {
         };
         Task::converge(&mut self.node, wanted, |settings| start.task("node task", settings, report)).await;
         if let Some(settings) = abandoned {
-            tokio::task::spawn_local(node::withdraw(settings));
+            let successor = self.node.as_ref().map(|task| task.settings.clone());
+            tokio::task::spawn_local(node::withdraw(settings, successor));
         }
     }
 }

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::CannotLook;
 use crate::config::{BadKey, Settings, bad_key};
 use crate::duration::{MINUTE, SECOND};
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::remote::Error;
 use crate::remote::kubeconfig::Kubeconfig;
-use crate::remote::kubernetes::Api;
+use crate::remote::kubernetes::{Api, NodeName};
 
 /// With this, one section reads at most 100 objects a second on average.
 const PAUSE_PER_OBJECT: Duration = Duration::from_millis(10);
@@ -17,8 +18,9 @@ const PAUSE_PER_OBJECT: Duration = Duration::from_millis(10);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cluster {
     pub kubeconfig: PathBuf,
-    /// The name of this host's Node.
+    /// The configured name of this host's Node, or else the host name. The agent signs its writes with it.
     pub node: String,
+    pub own_node: NodeName,
 }
 
 impl Cluster {
@@ -26,7 +28,12 @@ impl Cluster {
     pub fn of(settings: &Settings, key: &'static str) -> Result<Self, BadKey> {
         let missing = || bad_key(key, "needs the API server; add a [kubernetes] table with `kubeconfig`");
         let kubernetes = settings.kubernetes.as_ref().ok_or_else(missing)?;
-        Ok(Self { kubeconfig: kubernetes.kubeconfig.0.clone(), node: kubernetes.node() })
+        let own_node = NodeName::of(kubernetes);
+        Ok(Self {
+            kubeconfig: kubernetes.kubeconfig.0.clone(),
+            node: own_node.without_certificate(),
+            own_node,
+        })
     }
 
     pub async fn api(&self) -> Result<Api, Error> {
@@ -43,8 +50,12 @@ pub fn validate(kubeconfig: &Path) -> Result<Vec<String>, Error> {
     Kubeconfig::read(kubeconfig)?.identity.read().map(|_| Vec::new())
 }
 
-pub fn check_failed(error: &Error) -> Verdict {
-    Verdict::new(Reason::CheckFailed, error.to_string(), hint(error))
+pub(super) fn cannot_look(error: Error) -> CannotLook {
+    CannotLook { fault: Box::new(check_failed(&error)), retry_after: error.retry_after() }
+}
+
+pub fn check_failed(error: &Error) -> Fault {
+    Fault::new(Reason::CheckFailed, error.to_string(), hint(error))
 }
 
 pub fn hint(error: &Error) -> &'static str {

@@ -51,21 +51,40 @@ fn the_last_good_copy_outlives_a_broken_source_and_a_restart() {
 }
 
 #[test]
-fn expiry_is_judged_by_the_certificate_that_matters() {
+fn expiry_is_judged_by_the_certificate_that_matters_and_an_expired_one_replaces_no_live_one() {
     sandbox::isolated(|| {
         let mut agent = Agent::new(CONFIG);
         let (old, new) = (Certificate::authority("old", -1), Certificate::authority("new", 31));
+        let chain = new.issue(&["api"], 29).pem + &new.pem;
         agent.start();
-        for (content, reason, named) in [
-            (old.pem.clone(), "CertExpired", "CN=old"),
-            (old.pem.clone() + &new.pem, "Ok", "CN=new"),
-            (new.issue(&["api"], 29).pem + &new.pem, "CertExpiring", "CN=api"),
-            (new.issue(&["api"], -1).pem + &new.pem, "CertExpired", "CN=api"),
+        for (content, reason, named, copy) in [
+            (old.pem.clone(), "CertExpired", "CN=old", None),
+            (old.pem.clone() + &new.pem, "Ok", "CN=new", None),
+            (chain.clone(), "CertExpiring", "CN=api", None),
+            (
+                new.issue(&["api"], -1).pem + &new.pem,
+                "CertExpired",
+                "CN=api; the last good copy",
+                Some(&chain),
+            ),
         ] {
             agent.write("source", &content);
-            assert!(agent.await_reason(CA, reason).message.contains(named));
-            assert_eq!(fs::read_to_string(agent.path(TARGET)).unwrap(), content);
+            agent.await_message(CA, reason, named);
+            assert_eq!(&fs::read_to_string(agent.path(TARGET)).unwrap(), copy.unwrap_or(&content));
             assert_eq!(agent.check(CA).reason, reason);
         }
+    });
+}
+
+#[test]
+fn an_error_page_does_not_replace_a_certificate_that_the_agent_did_not_write() {
+    sandbox::isolated(|| {
+        let mut agent = Agent::new("[file.ca]\nsource = 'source'\ntargets = 'theirs'\nmode = '0444'");
+        let good = Certificate::authority("ca", 99).pem;
+        let target = agent.write("theirs", &good);
+        agent.write("source", "<html>");
+        agent.start();
+        agent.await_message(CA, "PublishFailed", "it is good, and the source holds a web page");
+        assert_eq!(fs::read_to_string(target).unwrap(), good);
     });
 }

@@ -3,6 +3,7 @@
 mod attachments;
 mod objects;
 mod one_node;
+mod repair;
 mod report;
 mod routes;
 pub mod scripted;

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::certs::Certificate;
 use hostkeel_tests::kubeadm::{Cluster, Node, Program};
 use hostkeel_tests::wait;
 use serde_json::json;
@@ -135,7 +136,7 @@ pub fn a_secret_is_not_filled_in_just_any_namespace(cluster: &Cluster) {
 
 pub fn a_repair_needs_a_whole_source_and_never_fights(cluster: &Cluster) {
     let section = "[object.ca]\nkind = 'ConfigMap'\nname = 'own'\nnamespace = 'apps'\nfrom_files = { ca = 'ca' }\n\
-        repair = true\nevery = '300ms'";
+        repair = true\npublic = true\nevery = '300ms'";
     let mut agents = [0, 1].map(|index| agent(&cluster.nodes[index], "super-admin", section));
     let read = |file| std::fs::read_to_string(cluster.nodes[0].file(file)).unwrap();
     let (ca, first) = (read("pki/ca.crt"), &mut agents[0]);
@@ -157,7 +158,9 @@ pub fn a_repair_needs_a_whole_source_and_never_fights(cluster: &Cluster) {
     first.cli(&["resume"]).success();
     first.await_reason(CA, "Ok");
 
-    agents[1].write("ca", b"not \xff text");
+    let other = Certificate::authority("other", 99).pem;
+    let not_text = [b"\xff\n", other.as_bytes()].concat();
+    agents[1].write("ca", &not_text);
     agents[1].start();
     await_words(&agents[1], CA, "RepairFailed", "the agent on cp1 wrote that value");
     agents[1].stop();
@@ -178,6 +181,6 @@ pub fn a_repair_needs_a_whole_source_and_never_fights(cluster: &Cluster) {
     agents[1].await_reason(CA, "Ok");
     assert_eq!(
         kubectl(cluster, "get -n apps configmap own -o jsonpath={.data}{.binaryData.ca}"),
-        "bm90IP8gdGV4dA=="
+        BASE64_STANDARD.encode(not_text)
     );
 }

@@ -1,6 +1,7 @@
 //! A scripted API server, for sizes and failures that a real one cannot be given here.
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::certs::Certificate;
 use hostkeel_tests::server::{Request, Response, Server};
 use hostkeel_tests::{sandbox, wait};
 use serde_json::{Value, json};
@@ -145,5 +146,29 @@ fn only_the_data_of_objects_that_match_is_asked_for_and_only_once() {
         });
         let selectors = Vec::from_iter(with_data.iter().map(|request| request.query("fieldSelector")));
         assert_eq!(selectors, [Some("metadata.name=a-kubeconfig".into())]);
+    });
+}
+
+#[test]
+fn the_node_is_the_one_that_the_kubelets_certificate_names() {
+    sandbox::isolated(|| {
+        let server = Server::start(|request| match request.url.path() {
+            "/api/v1/nodes/ip-10-0-0-4.internal" => Response::new(200, json!({"metadata": {"name": "n"}})),
+            path if path.contains("/nodes/") && !path.contains("ip-10") => Response::new(404, "{}"),
+            _ => Response::new(200, "{}"),
+        });
+        let mut agent = Agent::new("[kubernetes]\nkubeconfig = 'kubelet.conf'\nreport = true");
+        let ca = Certificate::authority("ca", 9);
+        let write_kubeconfig = |agent: &Agent, user: &str| {
+            let kubeconfig = ca.issue(&[user], 9).kubeconfig(&ca).replace("https://127.0.0.1:1", &server.url);
+            agent.write("kubelet.conf", kubeconfig);
+        };
+        write_kubeconfig(&agent, "bootstrap");
+        agent.start();
+        agent.await_message("agent:self", "ReportFailed", "404");
+        write_kubeconfig(&agent, "system:node:ip-10-0-0-4.internal");
+        agent.await_reason("agent:self", "Ok");
+        let is_patch = |request: &Request| request.url.path() == "/api/v1/nodes/ip-10-0-0-4.internal/status";
+        assert!(server.requests().iter().any(is_patch));
     });
 }

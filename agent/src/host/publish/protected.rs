@@ -5,9 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use secrecy::SecretSlice;
+
 use super::Place;
 use crate::config::Settings;
 use crate::host::{changes, lock};
+use crate::input;
 
 /// The agent's own parts of runtime_dir.
 const RESERVED: [&str; 3] = ["tokens", "private", "control.sock"];
@@ -88,6 +91,18 @@ impl Protected {
         is_reserved(path, &self.runtime_dir)
             || is_reserved(&real(path), &real(&self.runtime_dir))
             || self.secret_files.iter().chain(&copies).any(|secret| path == secret || is_same(path, secret))
+    }
+
+    /// The config may hold a pager's URL, or a password among the arguments of a hook.
+    pub fn is_secret_or_config(&self, path: &Path) -> bool {
+        self.is_secret(path) || self.config_files.iter().any(|file| is_same(path, file))
+    }
+
+    /// The published tokens, and the contents of the files that the config names as secrets.
+    pub fn read_secrets(&self) -> Vec<SecretSlice<u8>> {
+        let token_dirs = self.runtime_dir.join("tokens").read_dir().into_iter().flatten().flatten();
+        let files = token_dirs.map(|dir| dir.path().join("token")).chain(self.secret_files.iter().cloned());
+        files.filter_map(|file| input::read(&file, input::FILE_LIMIT).ok()).map(Into::into).collect()
     }
 
     pub fn note_secret_copy(&self, path: &Path) {

@@ -2,6 +2,7 @@
 
 pub mod meta;
 pub mod node;
+mod node_name;
 pub mod object;
 mod request;
 pub mod storage;
@@ -18,6 +19,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
+pub use self::node_name::NodeName;
 pub use self::request::{Query, Resource};
 use super::http::{self, Limit, Reply};
 use super::kubeconfig::Kubeconfig;

@@ -11,6 +11,9 @@ use serde::de::IgnoredAny;
 #[serde(rename_all = "camelCase")]
 pub struct Object {
     pub metadata: ObjectMetadata,
+    /// Only a Secret has one.
+    #[serde(rename = "type")]
+    pub secret_type: Option<String>,
     /// In a Secret, this is in base64.
     #[serde(default)]
     pub data: BTreeMap<String, SecretString>,

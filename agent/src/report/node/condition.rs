@@ -3,16 +3,13 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::shorten;
+use super::{own_conditions, shorten};
 use crate::health::{Board, Condition, Reason, State};
 use crate::remote::Error;
 use crate::remote::kubernetes::node::{NODE_STATUS, NODES, Node};
 use crate::remote::kubernetes::{Api, Write, manager};
 
 pub const TYPE: &str = "HostkeelProblem";
-
-/// The kinds whose failures are this node's own. A remediator may replace a VM because of one.
-const OWN_KINDS: [&str; 7] = ["token", "mount", "file", "cert", "route", "consumer", "etcd"];
 
 pub async fn update(api: &Api, name: &str, board: &Board) -> Result<(), Error> {
     let node: Node = api.get(&NODES.all(), name).await?;
@@ -37,28 +34,27 @@ async fn patch(api: &Api, name: &str, condition: Value) -> Result<(), Error> {
 
 /// `old_failures` is the Node's message, if it is marked now. A field that is left out keeps its value.
 fn judge(conditions: &[Condition], old_failures: Option<&str>) -> Value {
-    let own = conditions.iter().filter(|condition| OWN_KINDS.contains(&condition.subject.kind()));
-    // An alarm holds for all members of etcd, and replacing one does not end it.
-    let failure = |condition: &Condition| {
-        let fault = condition.faults().find(|fault| {
-            fault.state == State::Fail && fault.reason != Reason::Alarm && !fault.cluster_wide
-        })?;
-        Some((fault.reason, format!("{}: {}", condition.subject, fault.message)))
-    };
-    let (reasons, messages): (Vec<_>, Vec<_>) = own.clone().filter_map(failure).unzip();
-    if let Some(worst) = reasons.iter().min() {
+    let own = own_conditions(conditions);
+    let faults =
+        own.iter().flat_map(|condition| condition.faults().map(move |fault| (&condition.subject, fault)));
+    let faults = Vec::from_iter(faults);
+    let failures = faults.iter().filter(|(_, fault)| fault.state == State::Fail);
+    if let Some(worst) = failures.clone().map(|(_, fault)| fault.reason).min() {
+        let messages =
+            Vec::from_iter(failures.map(|(subject, fault)| format!("{subject}: {}", fault.message)));
         return json!({"type": TYPE, "status": "True", "reason": worst, "message": shorten(&messages.join("; "))});
     }
     // After a start, or while the failed check cannot run, the agent does not know whether the fault is over.
-    let may_still_fail = |condition: &Condition, old: &str| {
-        condition.reason == Reason::Pending
-            || condition.state == State::Unknown && old.contains(&format!("{}: ", condition.subject))
+    let may_still_fail = |old: &str| {
+        faults.iter().any(|(subject, fault)| {
+            fault.reason == Reason::Pending
+                || fault.state == State::Unknown && old.contains(&format!("{subject}: "))
+        })
     };
-    if old_failures.is_some_and(|old| own.clone().any(|condition| may_still_fail(condition, old))) {
+    if old_failures.is_some_and(may_still_fail) {
         return json!({"type": TYPE, "status": "True"});
     }
-    let others = own.filter(|condition| condition.state != State::Ok);
-    let others = others.map(|condition| format!("; {} is {}", condition.subject, condition.reason));
+    let others = faults.iter().map(|(subject, fault)| format!("; {subject} is {}", fault.reason));
     let message = format!("none of this node's own checks fails{}", String::from_iter(others));
     json!({"type": TYPE, "status": "False", "reason": "NoProblem", "message": shorten(&message)})
 }
@@ -67,13 +63,14 @@ fn judge(conditions: &[Condition], old_failures: Option<&str>) -> Value {
 mod tests {
     use super::*;
     use crate::config::Subject;
-    use crate::health::Verdict;
+    use crate::health::Fault;
 
     #[test]
     fn only_a_failure_of_this_node_marks_it() {
         for (kind, reason, was_true, expected) in [
             ("mount", Reason::ReadOnly, false, "True"),
             ("etcd", Reason::Unhealthy, false, "True"),
+            ("program", Reason::NotRunning, false, "True"),
             ("etcd", Reason::Alarm, false, "False"),
             ("mount", Reason::LowSpace, true, "False"),
             ("mount", Reason::Pending, true, "True"),
@@ -86,13 +83,19 @@ mod tests {
             ("attachments", Reason::MultiAttach, false, "False"),
             ("reach", Reason::Refused, false, "False"),
         ] {
-            let board = Board::new(|_| ());
-            board.reporter(Subject::new(kind, "a")).post(Verdict::new(reason, "", ""));
-            assert_eq!(
-                judge(&board.conditions(), was_true.then_some("mount:a: it hangs"))["status"],
-                expected,
-                "{kind} {reason}"
-            );
+            let conditions = [Condition::new(Subject::new(kind, "a"), Fault::new(reason, "", ""))];
+            let old_failures = was_true.then_some("mount:a: it hangs");
+            assert_eq!(judge(&conditions, old_failures)["status"], expected, "{kind} {reason}");
         }
+    }
+
+    #[test]
+    fn the_message_names_each_failure_of_a_subject() {
+        let expired = |file| Fault::new(Reason::CertExpired, file, "").with_key(file);
+        let both = Condition {
+            others: vec![expired("two")],
+            ..Condition::new(Subject::new("cert", "a"), expired("one"))
+        };
+        assert_eq!(judge(&[both], None)["message"], "cert:a: one; cert:a: two");
     }
 }

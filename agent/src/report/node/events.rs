@@ -1,4 +1,4 @@
-//! An Event about this Node for each change of a condition.
+//! An Event about this Node for each fault that begins or ends.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::shorten;
 use crate::config::Subject;
-use crate::health::{Condition, Reason, State};
+use crate::health::{Condition, Fault, Reason};
 use crate::remote::Error;
 use crate::remote::kubernetes::meta::EVENTS;
 use crate::remote::kubernetes::{Api, Write, manager};
@@ -24,60 +24,117 @@ const NAMESPACE: &str = "default";
 
 #[derive(Default)]
 pub struct Events {
-    /// The subjects that were last reported with a fault.
-    faulty: BTreeMap<Subject, (Reason, State)>,
-    queue: VecDeque<Value>,
+    /// The faults that were reported, and whose end was not.
+    open: BTreeMap<Subject, Vec<Fault>>,
+    queue: VecDeque<Event>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Event {
+    /// With a name of our own, an Event that is sent twice is stored once.
+    name: String,
+    time: Timestamp,
+    reason: Reason,
+    message: String,
 }
 
 impl Events {
-    /// A healthy subject's first verdict is no change.
-    pub fn note(&mut self, node: &str, Condition { subject, worst, .. }: Condition) {
-        let crate::health::Fault { state, reason, message, .. } = worst;
-        let is_change = match reason {
-            Reason::Ok => self.faulty.remove(&subject).is_some(),
-            _ => {
-                reason.is_paged()
-                    && self.faulty.insert(subject.clone(), (reason, state)) != Some((reason, state))
+    /// A healthy subject's first condition is no change.
+    pub fn note(&mut self, condition: &Condition) {
+        let subject = &condition.subject;
+        let before = self.open.remove(subject).unwrap_or_default();
+        let mut open = Vec::from_iter(condition.faults().filter(|fault| fault.reason.is_paged()).cloned());
+        for fault in &open {
+            if !before.iter().any(|old| old.is_same(fault) && old.state == fault.state) {
+                self.add(fault.reason, &format!("{subject} ({}): {}", fault.state, fault.message));
             }
-        };
-        if is_change {
-            self.add(node, reason, &format!("{subject} ({state}): {message}"));
+        }
+        let unlisted = Vec::from_iter(before.into_iter().filter(|old| condition.find(old).is_none()));
+        if condition.is_partial {
+            open.extend(unlisted);
+        } else if condition.reason == Reason::Ok && !unlisted.is_empty() {
+            self.add(Reason::Ok, &format!("{subject} (ok): {}", condition.message));
+        } else {
+            for Fault { reason, message, .. } in unlisted {
+                self.add(
+                    Reason::Ok,
+                    &format!("{subject} ({}): {reason} is over, which was: {message}", condition.state),
+                );
+            }
+        }
+        if !open.is_empty() {
+            self.open.insert(subject.clone(), open);
         }
     }
 
-    fn add(&mut self, node: &str, reason: Reason, message: &str) {
+    fn add(&mut self, reason: Reason, message: &str) {
         if self.queue.len() == MAX_QUEUED {
             self.queue.pop_front();
         }
-        let now = Timestamp::now();
-        // With a name of our own, an Event that is sent twice is stored once.
-        let name = format!("hostkeel.{:x}{:08x}", now.as_nanosecond(), fastrand::u32(..));
-        self.queue.push_back(json!({
+        let time = Timestamp::now();
+        let name = format!("hostkeel.{:x}{:08x}", time.as_nanosecond(), fastrand::u32(..));
+        self.queue.push_back(Event { name, time, reason, message: shorten(message).into() });
+    }
+}
+
+impl Event {
+    fn to_json(&self, node: &str) -> Value {
+        json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": name},
+            "metadata": {"name": self.name},
             // `kubectl describe node` finds Events whose uid is the Node's name.
             "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node, "uid": node},
-            "type": if reason == Reason::Ok { "Normal" } else { "Warning" },
-            "reason": reason,
-            "message": shorten(message),
+            "type": if self.reason == Reason::Ok { "Normal" } else { "Warning" },
+            "reason": self.reason,
+            "message": self.message,
             "source": {"component": "hostkeel", "host": node},
-            "firstTimestamp": format!("{now:.0}"),
-            "lastTimestamp": format!("{now:.0}"),
+            "firstTimestamp": format!("{:.0}", self.time),
+            "lastTimestamp": format!("{:.0}", self.time),
             "count": 1,
-        }));
+        })
     }
 }
 
 pub async fn send(api: &Api, node: &str, events: &RefCell<Events>) -> Result<(), Error> {
     let (query, manager) = (EVENTS.all().in_namespace(NAMESPACE), manager(node));
     let round: Vec<_> = events.borrow().queue.iter().take(MAX_PER_ROUND).cloned().collect();
-    for body in round {
-        match api.create(&query, Write { manager: &manager, body: &body, secrets: &[] }).await {
+    for event in round {
+        match api.create(&query, Write { manager: &manager, body: &event.to_json(node), secrets: &[] }).await
+        {
             Err(error) if error.status() == Some(409) => {}
             created => created?,
         }
-        events.borrow_mut().queue.pop_front_if(|first| *first == body);
+        events.borrow_mut().queue.pop_front_if(|first| *first == event);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::health::Reason::{CertExpired, CheckFailed, Pending};
+
+    #[test]
+    fn each_fault_begins_and_ends_by_itself() {
+        let mut events = Events::default();
+        for (faults, expected) in [
+            (&[(Pending, "")][..], &[][..]),
+            (&[(Reason::Ok, "fine")], &[]),
+            (&[(CertExpired, "a")], &["cert:c (fail): a"]),
+            (&[(CertExpired, "a"), (CertExpired, "b")], &["cert:c (fail): b"]),
+            (&[(CertExpired, "b")], &["cert:c (fail): CertExpired is over, which was: a"]),
+            (&[(CheckFailed, "hung")], &["cert:c (unknown): hung"]),
+            (&[(CertExpired, "b")], &["cert:c (fail): CheckFailed is over, which was: hung"]),
+            (&[(Reason::Ok, "fine")], &["cert:c (ok): fine"]),
+            (&[(Reason::Ok, "fine")], &[]),
+        ] {
+            let mut faults = faults.iter().map(|&(reason, key)| Fault::new(reason, key, "").with_key(key));
+            let mut condition = Condition::new(Subject::new("cert", "c"), faults.next().unwrap());
+            condition.others = faults.collect();
+            condition.is_partial = matches!(condition.reason, CheckFailed | Pending);
+            events.note(&condition);
+            assert_eq!(Vec::from_iter(events.queue.drain(..).map(|event| event.message)), expected);
+        }
+    }
 }

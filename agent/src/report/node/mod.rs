@@ -2,19 +2,21 @@
 
 mod condition;
 mod events;
+mod own;
 
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use events::Events;
+pub use own::own_conditions;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::config;
 use crate::duration::SECOND;
-use crate::health::{Board, Reason, Trouble, Verdict};
+use crate::health::{Board, Fault, Reason, Trouble};
 use crate::remote::Error;
-use crate::remote::kubernetes::Api;
+use crate::remote::kubernetes::{Api, NodeName};
 
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
@@ -24,14 +26,14 @@ const MIN_GAP: Duration = SECOND;
 #[derive(Clone, PartialEq)]
 pub struct Settings {
     pub kubeconfig: PathBuf,
-    pub node: String,
+    pub node: NodeName,
 }
 
 impl Settings {
     pub fn of(settings: &config::Settings) -> Option<Self> {
         let kubernetes = settings.kubernetes.as_ref().filter(|kubernetes| kubernetes.report)?;
         let kubeconfig = kubernetes.report_kubeconfig.as_ref().unwrap_or(&kubernetes.kubeconfig);
-        Some(Self { kubeconfig: kubeconfig.0.clone(), node: kubernetes.node() })
+        Some(Self { kubeconfig: kubeconfig.0.clone(), node: NodeName::of(kubernetes) })
     }
 }
 
@@ -42,7 +44,7 @@ pub async fn run(settings: Settings, board: &Board, trouble: Trouble) {
     let note_changes = async {
         let mut changes = board.listen();
         while let Some(condition) = changes.recv().await {
-            events.borrow_mut().note(&settings.node, condition);
+            events.borrow_mut().note(&condition);
         }
     };
     tokio::join!(biased; note_changes, keep_sending(&settings, board, &events, trouble));
@@ -53,16 +55,17 @@ async fn keep_sending(settings: &Settings, board: &Board, events: &RefCell<Event
     loop {
         changes.mark_unchanged();
         let heartbeat_at = Instant::now() + HEARTBEAT;
-        let Err(error) = send(settings, board, events).await else {
+        let node = settings.node.find().await;
+        let Err(error) = send(settings, &node, board, events).await else {
             trouble.set(None);
             retry_gap = Duration::ZERO;
             let _ = timeout_at(heartbeat_at, changes.changed()).await;
             sleep(MIN_GAP).await;
             continue;
         };
-        let message = format!("cannot report to the Node {}: {error}", settings.node);
+        let message = format!("cannot report to the Node {node}: {error}");
         match hint(&error) {
-            Some(hint) => trouble.set(Some(Verdict::new(Reason::ReportFailed, message, hint))),
+            Some(hint) => trouble.set(Some(Fault::new(Reason::ReportFailed, message, hint))),
             None if retry_gap.is_zero() => tracing::warn!("{message}; the agent keeps trying"),
             None => {}
         }
@@ -71,12 +74,12 @@ async fn keep_sending(settings: &Settings, board: &Board, events: &RefCell<Event
     }
 }
 
-async fn send(settings: &Settings, board: &Board, events: &RefCell<Events>) -> Result<(), Error> {
+async fn send(settings: &Settings, node: &str, board: &Board, events: &RefCell<Events>) -> Result<(), Error> {
     // A kubeconfig that cannot be used must not pass for an outage.
     let api = Api::new(&settings.kubeconfig).await.map_err(|error| Error::Absent(error.to_string()))?;
-    let updated = condition::update(&api, &settings.node, board).await;
+    let updated = condition::update(&api, node, board).await;
     // Each of the two can work without the other.
-    updated.and(events::send(&api, &settings.node, events).await)
+    updated.and(events::send(&api, node, events).await)
 }
 
 /// `None` for an outage of the API server, which is no fault of the agent.
@@ -92,15 +95,17 @@ fn hint(error: &Error) -> Option<&'static str> {
     }
 }
 
-/// Takes the condition off the Node, since nothing will keep it true any more.
-pub async fn withdraw(settings: Settings) {
-    let removed = async { condition::remove(&Api::new(&settings.kubeconfig).await?, &settings.node).await };
+/// Takes the condition off the Node, unless `successor` keeps it true.
+pub async fn withdraw(settings: Settings, successor: Option<Settings>) {
+    let node = settings.node.find().await;
+    if let Some(successor) = successor
+        && successor.node.find().await == node
+    {
+        return;
+    }
+    let removed = async { condition::remove(&Api::new(&settings.kubeconfig).await?, &node).await };
     if let Err(error) = removed.await {
-        tracing::warn!(
-            "cannot remove the condition {} from the Node {}: {error}",
-            condition::TYPE,
-            settings.node
-        );
+        tracing::warn!("cannot remove the condition {} from the Node {node}: {error}", condition::TYPE);
     }
 }
 

@@ -44,8 +44,8 @@ impl Kind for Attachments {
 }
 
 impl Section for Attachments {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::AttachmentsWatcher::new(self.clone(), &context))
+    fn start(&self, _: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
+        driver.drive(super::AttachmentsWatcher { config: self.clone(), objects: 0 })
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -1,11 +1,15 @@
 //! What is wrong with the attachments, and the command that would fix it.
 
-use super::look::{Attachment, Seen, hash};
-use crate::health::{Reason, Verdict};
-use crate::text::name_some;
-use crate::text::shell_word;
+use std::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+use super::look::{Attachment, Seen, hash};
+use crate::health::{Fault, Findings, Reason};
+use crate::text::{name_some, shell_word};
+
+/// One outage can give every attachment a fault. Of each problem, only so many are followed and counted.
+const MAX_FAULTS: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Problem {
     OnSeveralNodes,
     NodeGone,
@@ -14,19 +18,23 @@ enum Problem {
     Failing,
 }
 
-pub struct Fault<'a> {
+/// A problem, with the attachments that have it.
+struct Case<'a> {
     problem: Problem,
     /// Only `OnSeveralNodes` has more than one.
     attachments: Vec<&'a Attachment>,
 }
 
-impl Fault<'_> {
-    /// Tells one fault from another. A volume that moves on to a third node starts a new grace.
-    pub fn id(&self) -> u64 {
-        hash((self.problem, Vec::from_iter(self.attachments.iter().map(|attachment| &attachment.name))))
+impl Case<'_> {
+    fn to_fault(&self) -> Fault {
+        let (reason, hint) = self.reason_and_hint();
+        // A volume that moves on to a third node has a new key, and so starts a new grace.
+        let names = Vec::from_iter(self.attachments.iter().map(|attachment| &*attachment.name));
+        let key = format!("{:?} {}", self.problem, names.join(" "));
+        Fault::new(reason, self.describe(), hint).with_key(key).listed_together().cluster_wide()
     }
 
-    pub fn describe(&self) -> String {
+    fn describe(&self) -> String {
         let Attachment { name, node, volume, error, absent_disk, .. } = self.attachments[0];
         let subject = format!("the volume {volume} on {node} ({name})");
         match self.problem {
@@ -75,7 +83,15 @@ impl Fault<'_> {
     }
 }
 
-pub fn faults(attachments: &[Attachment]) -> Vec<Fault<'_>> {
+pub fn judge(seen: &Seen, grace: Duration) -> Findings {
+    let mut cases = cases(&seen.attachments);
+    cases.sort_by_key(|case| case.problem);
+    let followed =
+        cases.chunk_by(|a, b| a.problem == b.problem).flat_map(|alike| alike.iter().take(MAX_FAULTS));
+    Findings::new(summary(seen, cases.len())).with(followed.map(|case| case.to_fault().after_grace(grace)))
+}
+
+fn cases(attachments: &[Attachment]) -> Vec<Case<'_>> {
     // Two PersistentVolumes can name one disk.
     let disk = |attachment: &Attachment| attachment.disk.unwrap_or_else(|| hash(&attachment.volume));
     let mut exclusive: Vec<_> =
@@ -84,10 +100,9 @@ pub fn faults(attachments: &[Attachment]) -> Vec<Fault<'_>> {
     let shared = exclusive
         .chunk_by(|a, b| disk(a) == disk(b))
         .filter(|all| all.iter().any(|one| one.node != all[0].node));
-    let shared = shared.map(|all| Fault { problem: Problem::OnSeveralNodes, attachments: all.to_vec() });
-    let single = attachments
-        .iter()
-        .filter_map(|one| Some(Fault { problem: problem_of(one)?, attachments: vec![one] }));
+    let shared = shared.map(|all| Case { problem: Problem::OnSeveralNodes, attachments: all.to_vec() });
+    let single =
+        attachments.iter().filter_map(|one| Some(Case { problem: problem_of(one)?, attachments: vec![one] }));
     shared.chain(single).collect()
 }
 
@@ -106,20 +121,12 @@ fn problem_of(attachment: &Attachment) -> Option<Problem> {
     }
 }
 
-/// `lasting` have outlasted their grace, and `young` more have not.
-pub fn verdict(seen: &Seen, own_node: &str, mut lasting: Vec<Fault>, young: usize) -> Verdict {
-    lasting.sort_by_key(|fault| fault.problem);
-    let verdicts = lasting.chunk_by(|a, b| a.problem == b.problem).map(|alike| {
-        let (reason, hint) = alike[0].reason_and_hint();
-        Verdict::new(reason, name_some(alike, Fault::describe), hint)
-    });
-    Verdict::worst(verdicts).unwrap_or_else(|| Verdict::ok(summary(seen, own_node, young)))
-}
-
-fn summary(seen: &Seen, own_node: &str, young: usize) -> String {
+/// It is shown only while all `young` faults are within their grace.
+fn summary(seen: &Seen, young: usize) -> String {
     if seen.attachments.is_empty() {
         return "there are no VolumeAttachments".into();
     }
+    let own_node = &seen.own_node;
     let unknown = seen.attachments.iter().filter(|attachment| attachment.disk.is_none()).count();
     let parts = [
         Some(format!("VolumeAttachments: {}", seen.attachments.len())),
@@ -129,4 +136,65 @@ fn summary(seen: &Seen, own_node: &str, young: usize) -> String {
             .then(|| format!("this host's disks are not checked, since no Node is named {own_node} (set `node` in [kubernetes])")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::duration::MINUTE;
+    use crate::health::Reason::*;
+    use crate::host::disk::cloud::CloudDisk;
+
+    /// A healthy attachment of one and the same volume.
+    fn on(node: &str) -> Attachment {
+        Attachment {
+            name: format!("va-{node}").into(),
+            node: node.into(),
+            volume: "data".into(),
+            disk: Some(1),
+            is_for_one_node: true,
+            is_attached: true,
+            node_exists: true,
+            is_in_node_status: true,
+            ..Attachment::default()
+        }
+    }
+
+    fn findings(attachments: Vec<Attachment>) -> Findings {
+        let mut seen = Seen::default();
+        seen.attachments = attachments;
+        judge(&seen, MINUTE)
+    }
+
+    #[test]
+    fn each_contradiction_has_its_reason() {
+        let shared = |node| Attachment { is_for_one_node: false, ..on(node) };
+        let error = || Some("cannot be detached".into());
+        for (attachments, expected) in [
+            (vec![on("a")], &[][..]),
+            (vec![shared("a"), shared("b")], &[]),
+            (vec![on("a"), Attachment { is_attached: false, ..on("b") }], &[]),
+            (vec![on("a"), Attachment { disk: Some(2), ..on("b") }], &[]),
+            (vec![Attachment { disk: None, is_in_node_status: false, ..on("a") }], &[]),
+            (vec![on("a"), Attachment { volume: "same disk".into(), ..on("b") }], &[MultiAttach]),
+            (vec![Attachment { node_exists: false, error: error(), ..on("a") }], &[AttachmentStale]),
+            (vec![Attachment { is_in_node_status: false, ..on("a") }], &[AttachmentMismatch]),
+            (
+                vec![Attachment { absent_disk: Some(CloudDisk::Azure { lun: 7 }.into()), ..on("a") }],
+                &[AttachmentMismatch],
+            ),
+            (vec![Attachment { is_in_node_status: false, error: error(), ..on("a") }], &[AttachFailing]),
+            (vec![on("a"), Attachment { node_exists: false, ..on("b") }], &[MultiAttach, AttachmentStale]),
+        ] {
+            let findings = findings(attachments);
+            assert_eq!(findings.reasons(), expected, "{findings:?}");
+            assert!(findings.faults.iter().all(|fault| fault.cluster_wide && fault.grace == MINUTE));
+        }
+    }
+
+    #[test]
+    fn a_volume_that_moves_on_to_a_third_node_starts_a_new_grace() {
+        let key = |other| findings(vec![on("a"), on(other)]).faults.remove(0).key;
+        assert_ne!(key("b"), key("c"));
+    }
 }

@@ -41,6 +41,7 @@ pub struct Attachment {
 #[derive(Default)]
 pub struct Seen {
     pub attachments: Vec<Attachment>,
+    pub own_node: String,
     pub own_node_exists: bool,
     /// How many objects were read.
     pub objects: usize,
@@ -51,10 +52,10 @@ pub struct Seen {
 
 /// The Nodes come after the attachments, so that a new attachment's Node is never missed.
 pub async fn look(cluster: &Cluster) -> Result<Seen, Error> {
-    let (api, mut seen) = (cluster.api().await?, Seen::default());
+    let api = cluster.api().await?;
+    let mut seen = Seen { own_node: cluster.own_node.find().await, ..Seen::default() };
     let mut budget = Budget::new("VolumeAttachments", MAX_KEPT_MIB);
-    let mut objects =
-        api.list(&ATTACHMENTS.all(), |found| budget.spend(seen.add(found, &cluster.node))).await?;
+    let mut objects = api.list(&ATTACHMENTS.all(), |found| budget.spend(seen.add(found))).await?;
     if seen.attachments.is_empty() {
         return Ok(seen);
     }
@@ -68,7 +69,7 @@ pub async fn look(cluster: &Cluster) -> Result<Seen, Error> {
     objects += api.list(&VOLUMES.all(), add_volume).await?;
     seen.attachments.sort_unstable_by(|a, b| (&a.node, &a.name).cmp(&(&b.node, &b.name)));
     let add_node = |node: Node| {
-        seen.own_node_exists |= node.metadata.name == cluster.node;
+        seen.own_node_exists |= node.metadata.name == seen.own_node;
         seen.add_node(&node);
         Ok(())
     };
@@ -79,11 +80,7 @@ pub async fn look(cluster: &Cluster) -> Result<Seen, Error> {
 
 impl Seen {
     /// Gives the number of bytes that it keeps.
-    fn add(
-        &mut self,
-        VolumeAttachment { metadata, spec, status }: VolumeAttachment,
-        own_node: &str,
-    ) -> usize {
+    fn add(&mut self, VolumeAttachment { metadata, spec, status }: VolumeAttachment) -> usize {
         let failed = status.detach_error.map(|error| ("detached", error));
         let error = failed.or(status.attach_error.map(|error| ("attached", error))).map(|(verb, error)| {
             self.errors += 1;
@@ -102,7 +99,7 @@ impl Seen {
             error: error.map(Into::into),
             ..Attachment::default()
         };
-        if attachment.is_attached && *attachment.node == *own_node {
+        if attachment.is_attached && *attachment.node == self.own_node {
             let lun = status.attachment_metadata.lun.and_then(|lun| lun.parse().ok());
             self.own.insert(attachment.name.clone(), (lun, None));
         }

@@ -64,7 +64,7 @@ impl Kind for File {
 
 impl Section for File {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::FileWatcher::new(self.clone(), context))
+        driver.drive(super::FileWatcher::new(self.clone(), context))
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

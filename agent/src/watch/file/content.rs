@@ -9,6 +9,8 @@ use jiff::Timestamp;
 
 const BEGIN: &str = "-----BEGIN ";
 
+const CERTIFICATE_LABELS: [&str; 2] = ["CERTIFICATE", "TRUSTED CERTIFICATE"];
+
 /// The second is a kubeconfig's.
 const KEY_MARKS: [&str; 2] = ["PRIVATE KEY-----", "client-key-data"];
 
@@ -37,6 +39,22 @@ pub struct Content {
     pub first_to_matter: Option<Certificate>,
 }
 
+/// One block of PEM.
+pub struct Block<'a> {
+    /// Such as `CERTIFICATE`.
+    pub label: &'a str,
+    pub der: Vec<u8>,
+    /// The number of its first line.
+    line: usize,
+}
+
+/// A text, split into its blocks of PEM and all other lines.
+#[derive(Default)]
+pub struct Pem<'a> {
+    pub blocks: Vec<Block<'a>>,
+    pub other_lines: Vec<&'a str>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Certificate {
     pub subject: String,
@@ -56,47 +74,56 @@ impl Content {
     pub fn parse(bytes: Vec<u8>) -> anyhow::Result<Self> {
         let text = String::from_utf8_lossy(&bytes);
         ensure!(!text.trim().is_empty(), "is empty");
-        let blocks = blocks(text.trim_start_matches('\u{feff}')).context("is not whole PEM")?;
+        let blocks = Pem::parse(&text).context("is not whole PEM")?.blocks;
+        let read = |block: &Block| certificate(&block.der).with_context(|| damaged(block.line));
+        let certificates = blocks.iter().filter(|block| CERTIFICATE_LABELS.contains(&block.label)).map(read);
+        let mut certificates = certificates.collect::<Result<Vec<_>, _>>().context("is not whole PEM")?;
+        // A file may also be one certificate in DER.
+        certificates.extend(certificate(&bytes));
         Ok(Self {
             is_pem: !blocks.is_empty(),
             holds_key: KEY_MARKS.iter().any(|mark| text.contains(mark)),
-            first_to_matter: first_to_matter(blocks.into_iter().flatten().collect()),
+            first_to_matter: first_to_matter(certificates),
             bytes,
         })
     }
 }
 
-/// One item for each PEM block: its certificate, if it is one.
-fn blocks(text: &str) -> anyhow::Result<Vec<Option<Certificate>>> {
-    let (mut lines, mut blocks) = (text.lines().map(str::trim_end).zip(1..), Vec::new());
-    while let Some((line, number)) = lines.next() {
-        let Some(label) = line.strip_prefix(BEGIN) else {
-            let cut_short = !text.ends_with('\n') && lines.clone().next().is_none() && !line.is_empty();
-            if cut_short && BEGIN.starts_with(line) && (!blocks.is_empty() || number == 1) {
-                bail!("line {number} is cut short");
+impl<'a> Pem<'a> {
+    pub fn parse(text: &'a str) -> anyhow::Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut lines = text.lines().map(str::trim_end).zip(1..);
+        let mut pem = Self::default();
+        while let Some((line, number)) = lines.next() {
+            // OpenPGP's armour only looks like PEM.
+            let Some(label) = line.strip_prefix(BEGIN).filter(|label| !label.starts_with("PGP ")) else {
+                let cut_short = !text.ends_with('\n') && lines.clone().next().is_none() && !line.is_empty();
+                if cut_short && BEGIN.starts_with(line) && (!pem.blocks.is_empty() || number == 1) {
+                    bail!("line {number} is cut short");
+                }
+                pem.other_lines.push(line);
+                continue;
+            };
+            let end = format!("-----END {label}");
+            let mut body = String::new();
+            loop {
+                match lines.next() {
+                    None => bail!("the block at line {number} has no end"),
+                    Some((line, _)) if line == end => break,
+                    // The headers of an encrypted key.
+                    Some((line, _)) if line.contains(':') => pem.other_lines.push(line),
+                    Some((line, _)) => body.push_str(line.trim()),
+                }
             }
-            continue;
-        };
-        // OpenPGP's armour only looks like PEM.
-        if label.starts_with("PGP ") {
-            continue;
+            let der = BASE64_STANDARD.decode(body).ok().with_context(|| damaged(number))?;
+            pem.blocks.push(Block { label: label.trim_end_matches('-'), der, line: number });
         }
-        let (end, mut body) = (format!("-----END {label}"), String::new());
-        loop {
-            match lines.next() {
-                None => bail!("the block at line {number} has no end"),
-                Some((line, _)) if line == end => break,
-                // The headers of an encrypted key.
-                Some((line, _)) if line.contains(':') => {}
-                Some((line, _)) => body.push_str(line.trim()),
-            }
-        }
-        let damaged = || format!("the block at line {number} is damaged");
-        let der = BASE64_STANDARD.decode(body).ok().with_context(damaged)?;
-        let is_certificate = matches!(label, "CERTIFICATE-----" | "TRUSTED CERTIFICATE-----");
-        blocks.push(is_certificate.then(|| certificate(&der).with_context(damaged)).transpose()?);
+        Ok(pem)
     }
-    Ok(blocks)
+}
+
+fn damaged(line: usize) -> String {
+    format!("the block at line {line} is damaged")
 }
 
 fn certificate(der: &[u8]) -> Option<Certificate> {

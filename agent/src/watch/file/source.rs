@@ -1,16 +1,18 @@
 //! Reads a source, and takes it as the good copy once it has stopped changing and is whole.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::DISK_TIMEOUT;
 use super::content::Content;
+use super::fitness::{self, Unfit};
 use crate::host::blocking::PeriodicJob;
 use crate::host::publish::{Place, Protected, places_on_the_way};
+use crate::host::settle;
 use crate::input;
 
 /// How long a source must stay the same before it is believed.
@@ -24,6 +26,8 @@ pub enum State {
     Absent,
     /// With a sentence that says why.
     Unusable(String),
+    /// Its certificate has expired, and that of the good copy had not.
+    Expired(String),
 }
 
 #[derive(Clone, PartialEq)]
@@ -38,8 +42,8 @@ pub struct Source {
     reader: PeriodicJob<(Reading, Vec<Place>, bool)>,
     /// The last reading, and when it will have been the same for long enough.
     last: Option<(Reading, Instant)>,
-    held_pem: bool,
     pub state: State,
+    /// Until the source gives one, it is what an earlier run left at a target.
     pub good: Option<Arc<Content>>,
     /// Every name on the way to it, as of the last reading. A target must not wait for the source's disk to find it out.
     pub places: Vec<Place>,
@@ -53,7 +57,6 @@ impl Source {
             path,
             reader: PeriodicJob::new(DISK_TIMEOUT),
             last: None,
-            held_pem: false,
             state: State::Changing,
             good: None,
             places: Vec::new(),
@@ -61,25 +64,26 @@ impl Source {
         }
     }
 
-    /// With `held_pem`, an earlier run left PEM at a target.
-    pub async fn look(&mut self, protected: Arc<Protected>, held_pem: bool) {
-        self.held_pem |= held_pem;
+    pub async fn look(&mut self, protected: Arc<Protected>) {
         let path = self.path.clone();
         let work = move || (read(&path), places_on_the_way(&path), protected.is_secret(&path));
         match self.reader.run_on(&self.path, work).await {
             Some((reading, places, is_secret)) => {
-                (self.places, self.is_secret) = (places, self.is_secret || is_secret);
+                self.places = places;
+                self.is_secret |= is_secret;
                 self.consider(reading, Instant::now());
             }
             None => {
-                (self.state, self.last) = (self.unusable("cannot be read: its disk does not answer"), None)
+                self.state = self.unusable("cannot be read: its disk does not answer");
+                self.last = None;
             }
         }
     }
 
-    /// When a source that is changing is worth another look.
-    pub fn settles_at(&self) -> Option<Instant> {
-        self.last.as_ref().filter(|_| self.state == State::Changing).map(|(_, settles_at)| *settles_at)
+    /// How soon a source that is changing is worth another look.
+    pub fn settles_in(&self) -> Option<Duration> {
+        let (_, settles_at) = self.last.as_ref().filter(|_| self.state == State::Changing)?;
+        Some(*settles_at - Instant::now())
     }
 
     fn unusable(&self, what: &str) -> State {
@@ -108,15 +112,17 @@ impl Source {
     }
 
     fn take(&mut self, bytes: &[u8]) -> State {
-        match Content::parse(bytes.into()) {
-            // A download that went wrong, or a bundle that is cut off in its opening comment.
-            Ok(new) if !new.is_pem && self.held_pem => self.unusable("held PEM, and now holds none"),
-            Ok(new) => {
-                self.held_pem = new.is_pem;
+        let new = match Content::parse(bytes.into()) {
+            Ok(new) => new,
+            Err(why) => return self.unusable(&format!("{why:#}")),
+        };
+        match self.good.as_ref().and_then(|good| fitness::loss(good, &new, Timestamp::now())) {
+            Some(why @ Unfit::Expired(_)) => State::Expired(format!("{} {why}", self.path.display())),
+            Some(why) => self.unusable(&why.to_string()),
+            None => {
                 self.good = Some(Arc::new(new));
                 State::Good
             }
-            Err(why) => self.unusable(&format!("{why:#}")),
         }
     }
 }
@@ -126,11 +132,7 @@ fn read(path: &Path) -> Reading {
     let bytes = bytes
         .map_err(|error| if error.is_absent() { State::Absent } else { State::Unusable(error.to_string()) });
     // After the read, so that a write during it counts.
-    let changed = path.metadata().ok().and_then(|inode| {
-        let ctime = Duration::new(inode.ctime().try_into().ok()?, inode.ctime_nsec().try_into().ok()?);
-        SystemTime::UNIX_EPOCH.checked_add(ctime)
-    });
-    Reading { bytes, changed }
+    Reading { bytes, changed: settle::change_time(path) }
 }
 
 #[cfg(test)]

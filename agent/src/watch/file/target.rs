@@ -4,12 +4,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
+use jiff::Timestamp;
 
 use super::claims::claim;
 use super::config::File;
 use super::content::{Content, looks_like_credentials};
-use crate::health::{Reason, Verdict};
+use super::fitness;
+use crate::health::{Fault, Reason};
 use crate::host::disk::paths::is_in_memory;
 use crate::host::publish::{self, Outcome, Place, Protected};
 use crate::input;
@@ -28,7 +30,7 @@ pub struct Copy {
 
 impl Copy {
     /// Says whether `path` must be written. The error says why it may not be.
-    pub fn is_needed_at(&self, path: &Path) -> Result<bool, Verdict> {
+    pub fn is_needed_at(&self, path: &Path) -> Result<bool, Fault> {
         let Self { config, content, .. } = self;
         let refused = |why: &str, hint| failed(format!("{} is not written: {why}", path.display()), hint);
         let left_alone = |why: anyhow::Error| {
@@ -57,17 +59,23 @@ impl Copy {
 
     fn may_replace(&self, path: &Path) -> anyhow::Result<()> {
         self.protected.allow_write(path)?;
-        let holds_secret =
-            || input::read(path, input::FILE_LIMIT).is_ok_and(|old| looks_like_credentials(&old));
+        let Ok(old) = input::read(path, input::FILE_LIMIT) else { return Ok(()) };
         let is_safe = self.is_secret
             || path.starts_with(&self.runtime_dir)
             || looks_like_credentials(&self.content.bytes)
-            || !holds_secret();
+            || !looks_like_credentials(&old);
         ensure!(is_safe, "it holds a key or credentials, and the source does not");
+        // With no good copy to compare it with, even a source that cannot work has been taken.
+        let now = Timestamp::now();
+        if let Some(why) = fitness::defect(&self.content, now)
+            && Content::parse(old).is_ok_and(|old| old.is_pem && fitness::defect(&old, now).is_none())
+        {
+            bail!("it is good, and the source {why}");
+        }
         Ok(())
     }
 
-    pub fn write_to(&self, path: &Path) -> Result<(), Verdict> {
+    pub fn write_to(&self, path: &Path) -> Result<(), Fault> {
         if !self.is_needed_at(path)? {
             return Ok(());
         }
@@ -94,6 +102,13 @@ pub fn left_at(path: &Path, config: &File, protected: &Protected) -> Option<Cont
     (could_be_ours && publish::is_right(path, &content.bytes, config.access)).then_some(content)
 }
 
-pub fn failed(message: String, hint: &str) -> Verdict {
-    Verdict::new(Reason::PublishFailed, message, hint)
+/// What `hostkeel check` says of a target that the daemon would write.
+pub fn differs(path: &Path) -> Fault {
+    let message =
+        format!("{} is missing, or has another content, owner or mode than it should", path.display());
+    failed(message, "Start the agent, and see `hostkeel status`")
+}
+
+pub fn failed(message: String, hint: &str) -> Fault {
+    Fault::new(Reason::PublishFailed, message, hint)
 }

@@ -1,11 +1,11 @@
-//! Why a missing object vanished.
+//! Why a missing object vanished, and what it was like.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
 use super::config::Object;
-use super::found::Id;
+use super::found::{Id, Shape};
 use super::look::Seen;
 use super::owners::Owners;
 use crate::remote::kubernetes::Api;
@@ -23,6 +23,7 @@ struct Record {
     cause: Option<String>,
     /// The uid and the creation time of the object as it was last seen.
     last_seen: Option<(String, Option<Timestamp>)>,
+    shape: Option<Box<Shape>>,
     searches: u8,
 }
 
@@ -39,8 +40,8 @@ impl Causes {
             let cause = owners.invalid(id, &found.owners).map(|why| format!("{COLLECTED} {why}"));
             match (self.record_of(config, &id.namespace), cause) {
                 (Some(record), cause) => {
-                    *record =
-                        Record { cause, last_seen: Some((found.uid.clone(), found.created)), searches: 0 };
+                    let last_seen = Some((found.uid.clone(), found.created));
+                    *record = Record { cause, last_seen, shape: found.shape.clone(), searches: 0 };
                 }
                 (None, Some(cause)) => tracing::warn!("the {} {id} is gone: {cause}", config.kind),
                 (None, None) => {}
@@ -99,6 +100,10 @@ impl Causes {
         let id = |namespace: &str| Id { namespace: namespace.into(), name: config.name.to_string() };
         let key = [id(namespace), id("")].into_iter().find(|id| self.0.contains_key(id))?;
         self.0.get_mut(&key)
+    }
+
+    pub fn last_shape(&self, id: &Id) -> Option<&Shape> {
+        self.0.get(id)?.shape.as_deref()
     }
 
     pub fn of(&self, id: &Id) -> Option<&str> {

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_inline_default::serde_inline_default;
 
+use super::judge::Refusal;
 use super::source::Source;
 use crate::config::{BadKey, FilePath, Period, bad_key, require};
 use crate::duration::SECOND;
@@ -36,7 +37,9 @@ pub struct Object {
     /// They include those of `from_files`.
     pub keys: BTreeSet<String>,
     pub from_files: BTreeMap<String, PathBuf>,
+    pub secret_type: Option<String>,
     pub repair: bool,
+    pub is_public: bool,
     pub every: Duration,
 }
 
@@ -76,9 +79,17 @@ pub struct Keys {
     /// The keys that must equal a file, as in `{ caCert = "/etc/kubernetes/pki/ca.crt" }`.
     #[serde(default)]
     from_files: BTreeMap<String, FilePath>,
+    /// The type of a Secret, such as `"Opaque"`. Without it, `repair` creates only a Secret whose type the agent has
+    /// seen since its start.
+    #[serde(rename = "type")]
+    secret_type: Option<String>,
     /// Creates or corrects the object, from `from_files` and the labels that have a value. Nothing is ever deleted.
     #[serde(default)]
     repair: bool,
+    /// Says that everyone may read `from_files`. Without it, `repair` puts only certificates and public keys into a
+    /// ConfigMap. Private keys, tokens and the secrets that the config names are refused even then.
+    #[serde(default)]
+    public: bool,
     /// The time between checks. It is at least one second for every 100 objects that a check lists.
     #[serde_inline_default(Period(30 * SECOND))]
     every: Period,
@@ -89,8 +100,21 @@ impl Kind for Object {
     type Keys = Keys;
 
     fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
-        let Keys { kind, name, namespace, namespace_selector, labels, keys, from_files, repair, every } =
-            keys;
+        let Keys {
+            kind,
+            name,
+            namespace,
+            namespace_selector,
+            labels,
+            keys,
+            from_files,
+            secret_type,
+            repair,
+            public,
+            every,
+        } = keys;
+        require(secret_type.is_none() || kind == ObjectKind::Secret, "type", "applies only to a Secret")?;
+        check_names("type", &secret_type, "-_./")?;
         require(
             is_made_of(&name, "-.*?[]!") && is_lower_case(&name),
             "name",
@@ -128,7 +152,9 @@ impl Kind for Object {
             labels: labels.into_iter().map(literal).collect(),
             keys: keys.into_iter().chain(from_files.keys().cloned()).collect(),
             from_files: from_files.into_iter().map(|(key, file)| (key, file.0)).collect(),
+            secret_type,
             repair,
+            is_public: public,
             every: every.0,
         })
     }
@@ -136,15 +162,21 @@ impl Kind for Object {
 
 impl Section for Object {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::ObjectWatcher::new(self.clone(), context))
+        let watcher = super::ObjectWatcher::new(self.clone(), context, driver.name());
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
-        let unusable = self.from_files.values().filter_map(|file| Source::read(file, self.kind).err());
+        let unusable = self.from_files.values().filter_map(|file| match Source::read(file, self, None) {
+            Ok(source) => {
+                source.refusal.map(|Refusal { why, hint }| format!("`repair` is refused: {why}. {hint}"))
+            }
+            Err(error) => Some(format!("{error:#}")),
+        });
         let uncreatable = self.why_not_created().filter(|_| self.repair);
         let notes =
             uncreatable.map(|why| format!("`repair` corrects the object but never creates it, since {why}"));
-        Ok(unusable.map(|error| format!("{error:#}")).chain(notes).chain(self.cluster.validate()?).collect())
+        Ok(unusable.chain(notes).chain(self.cluster.validate()?).collect())
     }
 }
 
@@ -153,7 +185,12 @@ impl Object {
         Some(self.name.as_str()).filter(|name| Pattern::escape(name) == *name)
     }
 
-    /// An object that exists but lacks a key would keep its own controller from making a whole one.
+    /// Whether the metadata of an object is too little to judge it.
+    pub fn needs_data(&self) -> bool {
+        !self.keys.is_empty() || self.secret_type.is_some()
+    }
+
+    /// An object that exists but lacks a key or a label would keep its own controller from making a whole one.
     pub fn why_not_created(&self) -> Option<&'static str> {
         if self.exact_name().is_none() {
             Some("`name` is a glob")
@@ -161,6 +198,8 @@ impl Object {
             Some("no namespace is given")
         } else if self.from_files.is_empty() || self.from_files.len() < self.keys.len() {
             Some("`from_files` does not give all of its keys")
+        } else if self.labels.values().any(Option::is_none) {
+            Some("a label has no value to write")
         } else {
             None
         }
@@ -236,6 +275,7 @@ mod tests {
             ("name = 'ca'\nnamespace = 'a'\nnamespace_selector = 'b'", "cannot be used with"),
             ("name = 'ca'\nlabels = { a = 'prod-*' }", "may hold only"),
             ("name = 'ca'\nkeys = ['a, b']", "may hold only"),
+            ("name = 'ca'\ntype = 'Opaque'", "only to a Secret"),
             ("name = 'ca'\nkeys = ['a']\nrepair = true", "nothing to write"),
         ] {
             assert!(read(&format!("{head}{keys}")).unwrap_err().contains(complaint), "{keys}");

@@ -1,4 +1,4 @@
-//! Lists the objects of a section. Their data is asked for only if keys are configured.
+//! Lists the objects of a section. Their data is asked for only if keys or a type are configured.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,14 +19,33 @@ pub struct Seen {
     pub missing: BTreeSet<Id>,
     /// How many objects were listed, whether they matched or not.
     pub listed: usize,
-    /// That of the sources which the objects were compared with.
-    fingerprint: Vec<u8>,
+    /// The files that the objects were compared with.
+    pub sources: Sources,
+    /// The previous look had none of these objects.
+    pub are_all_new: bool,
+    /// The section asks for repairs, and nothing holds them back.
+    pub may_write: bool,
 }
 
-pub async fn look(api: &Api, config: &Object, sources: &Sources, previous: &Seen) -> Result<Seen, Error> {
+impl Seen {
+    /// The objects that are missing or wrong.
+    pub fn faulty(&self) -> impl Iterator<Item = &Id> {
+        self.missing.iter().chain(self.found.keys().filter(|id| self.is_faulty(id)))
+    }
+
+    pub fn right(&self) -> impl Iterator<Item = &Id> {
+        self.found.keys().filter(|id| !self.is_faulty(id))
+    }
+
+    pub fn is_faulty(&self, id: &Id) -> bool {
+        self.found.get(id).map_or_else(|| self.missing.contains(id), |found| !found.flaws.is_empty())
+    }
+}
+
+pub async fn look(api: &Api, config: &Object, sources: Sources, previous: &Seen) -> Result<Seen, Error> {
     let mut budget = Budget::new("objects that match", MAX_KEPT_MIB);
-    let (mut query, mut seen) =
-        (config.kind.all(), Seen { fingerprint: sources.fingerprint(), ..Seen::default() });
+    let mut query = config.kind.all();
+    let mut seen = Seen::default();
     let namespaces = match &config.namespaces {
         Namespaces::One(namespace) => {
             query = query.in_namespace(namespace.as_str());
@@ -39,15 +58,15 @@ pub async fn look(api: &Api, config: &Object, sources: &Sources, previous: &Seen
         query = query.named(name);
     }
     // The server cannot match a glob, and the data of other objects is none of our business.
-    let reads_data_later = !config.keys.is_empty() && config.exact_name().is_none();
-    if config.keys.is_empty() || reads_data_later {
+    let reads_data_later = config.needs_data() && config.exact_name().is_none();
+    if !config.needs_data() || reads_data_later {
         query = query.metadata_only();
     }
     let each = |object: object::Object| {
         let id = Id { namespace: object.metadata.namespace.clone(), name: object.metadata.name.clone() };
         if config.name.matches(&id.name) && namespaces.as_ref().is_none_or(|all| all.contains(&id.namespace))
         {
-            let found = Found::compare(config, sources, object);
+            let found = Found::compare(config, &sources, object);
             budget.spend(id.namespace.len() + id.name.len() + found.size())?;
             seen.found.insert(id, found);
         }
@@ -55,12 +74,12 @@ pub async fn look(api: &Api, config: &Object, sources: &Sources, previous: &Seen
     };
     seen.listed = api.list(&query, each).await? + namespaces.as_ref().map_or(0, BTreeSet::len);
     if reads_data_later {
+        let has_same_sources = previous.sources.fingerprint() == sources.fingerprint();
         for (id, listed) in std::mem::take(&mut seen.found) {
-            let is_same =
-                |old: &&Found| old.version == listed.version && previous.fingerprint == seen.fingerprint;
+            let is_same = |old: &&Found| old.version == listed.version && has_same_sources;
             let found = match previous.found.get(&id).filter(is_same) {
                 Some(old) => Some(old.clone()),
-                None => read_one(api, config, sources, &id).await?,
+                None => read_one(api, config, &sources, &id).await?,
             };
             budget.spend(found.as_ref().map_or(0, Found::size).saturating_sub(listed.size()))?;
             seen.found.extend(found.map(|found| (id, found)));
@@ -73,7 +92,9 @@ pub async fn look(api: &Api, config: &Object, sources: &Sources, previous: &Seen
     }
     seen.missing =
         empty.into_iter().map(|namespace| Id { namespace, name: config.name.to_string() }).collect();
-    Ok(seen)
+    let is_new = |id| !previous.found.contains_key(id) && !previous.missing.contains(id);
+    let are_all_new = seen.found.keys().chain(&seen.missing).all(is_new);
+    Ok(Seen { sources, are_all_new, ..seen })
 }
 
 /// It lists by name, so that the right to list is the only one that a section needs.
@@ -84,7 +105,7 @@ pub async fn read_one(
     id: &Id,
 ) -> Result<Option<Found>, Error> {
     let query = config.kind.all().in_namespace(id.namespace.as_str()).named(&id.name);
-    let query = if config.keys.is_empty() { query.metadata_only() } else { query };
+    let query = if config.needs_data() { query } else { query.metadata_only() };
     let mut found = None;
     let each = |object| {
         found = Some(Found::compare(config, sources, object));
