@@ -4,24 +4,35 @@ groups:
   - name: hostkeel
     rules:
       # Leaves out what is planned or silenced, and what only follows from another subject of the same host.
+      # An agent that is not upgraded yet reports only the worst fault of a subject, as its condition.
       - record: instance:hostkeel_fault
         expr: |
-          hostkeel_condition{state!="ok", reason!="Restarting"}
+          (
+            hostkeel_fault{reason!="Restarting", caused_by=""}
+            or (
+              hostkeel_condition{state!="ok", reason!="Restarting"}
+              unless on (cluster, job, instance, subject) hostkeel_fault
+            )
+          )
           unless on (cluster, job, instance, subject) hostkeel_silenced
-          unless (
+          unless on (cluster, job, instance, subject, reason) (
             hostkeel_condition{subject=~"(etcd|reach):.*", reason=~"CertExpired|CertExpiring"}
             and on (cluster, job, instance, reason) hostkeel_condition{subject=~"cert:.*"}
           )
-          unless (
+          unless on (cluster, job, instance, subject, reason) (
             hostkeel_condition{subject="reach:apiserver", reason="BadStatus"}
             and on (cluster, job, instance) hostkeel_condition{subject="etcd:main", reason="Unhealthy"}
           )
 
-      # A disk, a file and the agent belong to one host. Any other fault is one series, however many hosts see it.
+      # A disk, a file, a program, the kernel and the agent belong to one host. Any other fault is one series,
+      # however many hosts see it.
       - record: cluster:hostkeel_fault
         expr: |
-          instance:hostkeel_fault{subject=~"(mount|file|agent):.*"}
-          or count by (cluster, job, subject, state, reason) (instance:hostkeel_fault{subject!~"(mount|file|agent):.*"})
+          instance:hostkeel_fault{subject=~"(mount|file|program|host|agent):.*", reason!="NoLeader"}
+          or count by (cluster, job, subject, state, reason, key) (
+            instance:hostkeel_fault{subject!~"(mount|file|program|host|agent):.*"}
+            or instance:hostkeel_fault{reason="NoLeader"}
+          )
 
       - record: cluster:hostkeel_etcd_without_quorum
         expr: |
@@ -31,17 +42,20 @@ groups:
       - alert: HostkeelFailure
         expr: |
           cluster:hostkeel_fault{state="fail"}
-          unless on (cluster, job, subject) cluster:hostkeel_etcd_without_quorum
+          unless (
+            cluster:hostkeel_fault{reason="Unhealthy"}
+            and on (cluster, job, subject) cluster:hostkeel_etcd_without_quorum
+          )
         for: 1m
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.subject }}{{ with $labels.instance }} on {{ . }}{{ end }} fails: {{ $labels.reason }}"
+          summary: "{{ $labels.subject }}{{ with $labels.instance }} on {{ . }}{{ end }} fails: {{ $labels.reason }}{{ with $labels.key }} ({{ . }}){{ end }}"
           description: &where-to-look >-
             `hostkeel status {{ $labels.subject }}` on
             {{ with $labels.instance }}that host{{ else }}
             {{- $selector := printf "{cluster=%q, job=%q, subject=%q}" $labels.cluster $labels.job $labels.subject }}
-            {{- range $index, $fault := print "instance:hostkeel_fault" $selector | query | sortByLabel "instance" }}
+            {{- range $index, $fault := print "count by (instance) (instance:hostkeel_fault" $selector ")" | query | sortByLabel "instance" }}
             {{- if $index }}, {{ end }}{{ $fault.Labels.instance }}{{ end }}{{ end }}
             gives the cause and the next step.
 
@@ -75,7 +89,17 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.subject }}{{ with $labels.instance }} on {{ . }}{{ end }} warns: {{ $labels.reason }}"
+          summary: &warns "{{ $labels.subject }}{{ with $labels.instance }} on {{ . }}{{ end }} warns: {{ $labels.reason }}"
+          description: *where-to-look
+
+      # These come minutes before the control plane suffers.
+      - alert: HostkeelHostAtRisk
+        expr: cluster:hostkeel_fault{reason=~"LowMemory|OomKilled|CpuStarved|NearLimit"}
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: *warns
           description: *where-to-look
 
       - alert: HostkeelEtcdFillingUp
@@ -96,8 +120,12 @@ groups:
       # Without state and reason, so that a subject which wanders between faults still alerts.
       - alert: HostkeelDegraded
         expr: |
-          max without (state, reason) (cluster:hostkeel_fault)
-          unless on (cluster, job, instance, subject) ALERTS{alertstate="firing", alertname=~"Hostkeel(Failure|EtcdQuorumLost|PodRoute|EtcdAtRisk)"}
+          max without (state, reason) (
+            cluster:hostkeel_fault
+            unless on (cluster, job, instance, subject, reason, key)
+              ALERTS{alertstate="firing", alertname=~"Hostkeel(Failure|EtcdAtRisk|HostAtRisk)"}
+            unless on (cluster, job, subject) ALERTS{alertstate="firing", alertname=~"Hostkeel(EtcdQuorumLost|PodRoute)"}
+          )
         for: 30m
         labels:
           severity: warning

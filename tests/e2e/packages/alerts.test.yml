@@ -205,3 +205,60 @@ tests:
         exp_samples:
           - {labels: '{alertname="HostkeelEtcdFillingUp",subject="etcd:main"}', value: 1}
           - {labels: '{alertname="HostkeelFlapping",subject="reach:lb"}', value: 1}
+
+  - name: a second fault of a subject alerts beside the first
+    interval: 1m
+    input_series:
+      - series: hostkeel_condition{job="j",instance="a",subject="cert:all",state="fail",reason="CertExpired"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="a",subject="cert:all",state="fail",reason="CertExpired",key="one"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="a",subject="cert:all",state="fail",reason="CertExpired",key="two"}
+        values: _x5 1x55
+      - series: hostkeel_fault{job="j",instance="a",subject="cert:all",state="warn",reason="CertExpiring",key="three"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="a",subject="etcd:main",state="warn",reason="MemberDown",key="b"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="a",subject="etcd:main",state="warn",reason="NearQuota"}
+        values: _x10 1x50
+    alert_rule_test:
+      - alertname: HostkeelFailure
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, subject: "cert:all", state: fail, reason: CertExpired, key: one}
+            exp_annotations:
+              summary: "cert:all fails: CertExpired (one)"
+              description: "`hostkeel status cert:all` on a gives the cause and the next step."
+    promql_expr_test:
+      - expr: count by (alertname, reason, key) (ALERTS{alertstate="firing", alertname!="HostkeelAbsent"})
+        eval_time: 50m
+        exp_samples:
+          - {labels: '{alertname="HostkeelFailure",reason="CertExpired",key="one"}', value: 1}
+          - {labels: '{alertname="HostkeelFailure",reason="CertExpired",key="two"}', value: 1}
+          - {labels: '{alertname="HostkeelDegraded",key="three"}', value: 1}
+          - {labels: '{alertname="HostkeelEtcdAtRisk",reason="MemberDown",key="b"}', value: 1}
+          - {labels: '{alertname="HostkeelEtcdAtRisk",reason="NearQuota"}', value: 1}
+
+  - name: a program and the kernel alert for their host, a missing leader once, and a symptom not at all
+    interval: 1m
+    input_series:
+      - series: hostkeel_fault{job="j",instance="a",subject="program:kubelet",state="fail",reason="NotRunning"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="a",subject="program:kube-scheduler",state="fail",reason="NoLeader"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="b",subject="program:kube-scheduler",state="fail",reason="NoLeader"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="b",subject="host:memory",state="warn",reason="LowMemory"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="b",subject="program:etcd",state="warn",reason="WontRestart"}
+        values: 1x60
+      - series: hostkeel_fault{job="j",instance="a",subject="reach:lb",state="fail",reason="Refused",caused_by="program:kubelet"}
+        values: 1x60
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 50m
+        exp_samples:
+          - {labels: '{alertname="HostkeelFailure",subject="program:kubelet",instance="a"}', value: 1}
+          - {labels: '{alertname="HostkeelFailure",subject="program:kube-scheduler"}', value: 1}
+          - {labels: '{alertname="HostkeelHostAtRisk",subject="host:memory",instance="b"}', value: 1}
+          - {labels: '{alertname="HostkeelDegraded",subject="program:etcd",instance="b"}', value: 1}

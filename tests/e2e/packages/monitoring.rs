@@ -87,15 +87,18 @@ fn the_plugin_rule_exits_as_node_problem_detector_expects() {
 
         // Without this setting, the detector keeps the first fault's text.
         assert_eq!(config["pluginConfig"]["enable_message_change_based_condition_update"], true);
-        agent.reload(&(imds.section("storage") + "\n[reach.closed]\nurl = 'tcp://127.0.0.1:1'"));
+        let of_the_cluster = imds.section("storage") + "\n[reach.closed]\nurl = 'tcp://127.0.0.1:1'\n";
+        agent.reload(&format!("{of_the_cluster}[file.ca]\nsource = 'absent'\ntargets = 'copy'"));
+        agent.await_reason("file:ca", "SourceMissing");
         agent.await_reason("reach:closed", "Refused");
         let line = agent.cli(&arguments).stdout;
-        assert!(line.contains("token:storage Rejected") && line.contains("reach:closed Refused"), "{line}");
+        assert!(line.contains("token:storage Rejected") && line.contains("file:ca SourceMissing"), "{line}");
         assert!(line.lines().count() == 1 && line.len() < limit, "{line}");
 
-        agent.reload(&imds.section("storage"));
+        agent.reload(&of_the_cluster);
         imds.set_fault(None);
         wait::until("the rule clears", || agent.cli(&arguments).code == 0);
+        assert_eq!(agent.cli(&["status"]).code, 1, "the cluster's fault stands, and does not mark the Node");
     });
 }
 
