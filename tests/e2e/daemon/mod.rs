@@ -9,5 +9,6 @@ mod pages;
 mod reload;
 mod reports;
 mod restart;
+mod secrets;
 mod state;
 mod ticket;

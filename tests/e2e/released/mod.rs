@@ -4,6 +4,7 @@
 mod commands;
 mod configs;
 mod reports;
+mod second_release;
 mod stored;
 
 use std::fs;

@@ -18,7 +18,7 @@ use super::{assert_has_fields, fixture, read};
 use crate::services::etcd::Etcd;
 
 /// The files were written between 1,000 and 1,021 seconds after boot.
-fn in_the_same_boot(test: impl FnOnce()) {
+pub fn in_the_same_boot(test: impl FnOnce()) {
     sandbox::isolated_at_uptime(1100, || {
         let boot_id = fixture("stored/boot_id");
         shell(&format!("mount --bind {boot_id:?} /proc/sys/kernel/random/boot_id"));

@@ -1,0 +1,1 @@
+{"version":1,"data":["11111111-2222-4333-8444-555555555555",{"copies":["/run/host/run/files/copy"],"textfile":"/run/host/hostkeel.prom"}]}
