@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use crate::config::{BadKey, FilePath, HttpUrl, bad_key, require};
+use crate::config::{AnyUrl, BadKey, FilePath, bad_key, require};
 use crate::host::static_pod::ManifestFile;
 use crate::remote;
 use crate::watch::{Config, Context, Driver, Kind, Section};
@@ -35,7 +35,7 @@ pub struct Keys {
     manifest: Option<FilePath>,
     /// An address that answers while the program is healthy. As with the kubelet's probes, its certificate is not
     /// checked. The default is the manifest's own probe.
-    health: Option<HttpUrl>,
+    health: Option<AnyUrl>,
 }
 
 impl Kind for Program {
@@ -51,7 +51,11 @@ impl Kind for Program {
             }
             (Some(_), Some(_)) => return Err(bad_key("manifest", "takes the place of `unit`; remove one")),
         };
-        Ok(Self { source, health: keys.health.map(|HttpUrl(url)| url) })
+        // A query may choose the checks, as etcd's `/health?serializable=true` does.
+        let health = keys.health.map(|AnyUrl(url)| Url::clone(&url));
+        let is_http = health.as_ref().is_none_or(|url| matches!(url.scheme(), "http" | "https"));
+        require(is_http, "health", "must begin with http:// or https://")?;
+        Ok(Self { source, health })
     }
 }
 
