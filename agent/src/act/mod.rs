@@ -1,7 +1,6 @@
 //! What the agent does to other programs.
 
 pub mod hook;
-#[allow(dead_code)] // TRANSITION
 pub mod maintenance;
 pub mod outbox;
 pub mod pause;

@@ -6,6 +6,7 @@ mod check;
 mod exit;
 mod explain;
 mod init;
+mod maintenance;
 mod output;
 mod pause;
 mod refresh;
@@ -74,6 +75,9 @@ enum Command {
     Backup(backup::Args),
     /// Take the cluster that is in etcd now as the right one
     Accept(accept::Args),
+    /// Take or give back the cluster's one turn to go down
+    #[command(subcommand)]
+    Maintenance(maintenance::Command),
     /// Hold back one subject's pages
     Silence(pause::SilenceArgs),
     /// Hold back every hook, page and restart
@@ -133,6 +137,7 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
         Command::Routes(args) => Box::pin(routes::run(args, &Config::load(path)?)).await,
         Command::Backup(args) => Box::pin(backup::run(args, path)).await,
         Command::Accept(args) => Box::pin(accept::run(args, &Config::load(path)?)).await,
+        Command::Maintenance(command) => Box::pin(maintenance::run(command, &Config::load(path)?)).await,
         Command::Silence(args) => pause::silence(args, &Agent::find(path)?).await,
         Command::Pause(args) => pause::pause(args, &Agent::find(path)?).await,
         Command::Resume => pause::resume(&Agent::find(path)?).await,

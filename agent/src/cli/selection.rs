@@ -8,7 +8,7 @@ use crate::watch::KINDS;
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// Count a warning as a failure, except Paused; this is the gate for a rolling reboot
+    /// Count a warning as a failure, except Paused
     #[arg(long)]
     pub strict: bool,
     /// Leave out the faults of the whole cluster, which replacing this node would not end

@@ -1,5 +1,6 @@
 //! This machine.
 
+pub mod addresses;
 pub mod blocking;
 pub mod changes;
 pub mod clock;

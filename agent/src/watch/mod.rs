@@ -2,6 +2,7 @@
 //!
 //! Each has a part that looks (I/O) and a part that judges (a pure function of what was seen).
 
+pub mod api_servers;
 pub mod attachments;
 pub mod backup;
 pub mod cert;

@@ -1,53 +1,34 @@
 //! Reports as Restarting the faults that an agent's own restart of an etcd member is bound to cause.
+//!
+//! `began` is when the look began, since the restart may have ended while it ran.
 
 use url::Url;
 
 use crate::act::restarts;
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::host::clock::Uptime;
 use crate::host::store::Store;
-use crate::remote::quote;
 use crate::watch::etcd::config::Etcd;
 
-/// `began` is when the look did.
-pub async fn excuse_etcd(verdict: Verdict, etcd: &Etcd, store: &Store, began: Uptime) -> Verdict {
-    let port = etcd.url.port_or_known_default().unwrap_or_default();
-    let verdict = excuse(verdict, Reason::Unhealthy, async || {
-        let entry = restarts::since(store, began).await.find(|entry| entry.etcd_ports.contains(&port))?;
-        Some(format!("consumer:{} is restarting this member", entry.consumer))
-    });
-    excuse(verdict.await, Reason::MemberDown, async || {
-        let stop = etcd.client().await.ok()?.planned_restart().await?;
-        Some(format!("the agent on {} is restarting its member", quote(&stop.host, &[])))
-    })
-    .await
+/// Describes this agent's restart of the member, if there is one.
+pub async fn of_member(etcd: &Etcd, store: &Store, began: Uptime) -> Option<String> {
+    let port = etcd.url.port_or_known_default()?;
+    let entry = restarts::since(store, began).await.find(|entry| entry.etcd_ports.contains(&port))?;
+    Some(format!("consumer:{} is restarting this member", entry.consumer))
 }
 
 /// An API server that uses only this host's member is not ready while that is down.
-pub async fn excuse_api_server(verdict: Verdict, url: &Url, store: &Store, began: Uptime) -> Verdict {
-    if !["/readyz", "/livez", "/healthz"].contains(&url.path()) {
-        return verdict;
+pub async fn excuse_api_server(fault: Fault, url: &Url, store: &Store, began: Uptime) -> Fault {
+    if fault.reason == Reason::BadStatus
+        && ["/readyz", "/livez", "/healthz"].contains(&url.path())
+        && let Some(entry) = restarts::since(store, began).await.find(|entry| !entry.etcd_ports.is_empty())
+    {
+        return excuse(&fault, &format!("consumer:{} is restarting this host's etcd member", entry.consumer));
     }
-    excuse(verdict, Reason::BadStatus, async || {
-        let entry = restarts::since(store, began).await.find(|entry| !entry.etcd_ports.is_empty())?;
-        Some(format!("consumer:{} is restarting this host's etcd member", entry.consumer))
-    })
-    .await
+    fault
 }
 
-/// Replaces the fault `reason`, if the verdict has it and `restart` describes one.
-async fn excuse(
-    mut verdict: Verdict,
-    reason: Reason,
-    restart: impl AsyncFnOnce() -> Option<String>,
-) -> Verdict {
-    let mut faults = std::mem::take(&mut verdict.others);
-    faults.insert(0, verdict.clone());
-    if let Some(fault) = faults.iter_mut().find(|fault| fault.reason == reason)
-        && let Some(restart) = restart().await
-    {
-        let hint = "Wait, and restart no other control-plane node until this has cleared";
-        *fault = Verdict::new(Reason::Restarting, format!("{restart}: {}", fault.message), hint);
-    }
-    Verdict::worst(faults).unwrap_or(verdict)
+pub fn excuse(fault: &Fault, restart: &str) -> Fault {
+    let hint = "Wait, and restart no other control-plane node until this has cleared";
+    Fault::new(Reason::Restarting, format!("{restart}: {}", fault.message), hint).with_key(&fault.key)
 }

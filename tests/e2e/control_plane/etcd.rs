@@ -64,6 +64,8 @@ fn restart_with(watched: &mut Watched, flags: &[&str]) {
 pub fn the_quota_the_disk_and_the_port_are_judged(watched: &mut Watched) {
     restart_with(watched, &["--listen-client-http-urls=https://127.0.0.1:2382"]);
     watched.expect(2, ETCD, "CheckFailed", "--listen-client-http-urls");
+    let asked = watched.agents[0].check(ETCD);
+    assert!(asked.reason == "Ok" && !asked.message.contains("could not be asked"), "{asked:?}");
 
     restart_with(watched, &["--quota-backend-bytes=8388608"]);
     let node = &watched.cluster.nodes[2];
@@ -77,7 +79,7 @@ pub fn the_quota_the_disk_and_the_port_are_judged(watched: &mut Watched) {
     node.etcdctl(&["defrag"]).success();
     watched.expect(2, ETCD, "Ok", "of 8 MiB");
 
-    // The warning ends after ten looks, which is five minutes here. A test with a shorter `every` sees that.
+    // The warning ends after five minutes. A test with a shorter `every` sees that.
     let _slow = delay_syncs(node.pid_of(Etcd), 0.6);
     (0..5).for_each(|_| drop(node.etcdctl(&["put", "filler", "slowly"]).success()));
     watched.expect(2, ETCD, "SlowDisk", "took over 0.");

@@ -4,6 +4,7 @@
 mod certificates;
 mod etcd;
 mod keys;
+mod maintenance;
 mod paging;
 
 use std::time::Instant;
@@ -45,7 +46,7 @@ impl Watched {
         Self { agents: agents.collect(), cluster }
     }
 
-    /// `[etcd]` looks every 30 s, and when one of its files changes.
+    /// `[etcd]` looks every 15 s, and when one of its files changes.
     fn hurry(&self, node: usize) {
         let ca = std::fs::File::open(self.cluster.nodes[node].file("pki/etcd/ca.crt")).unwrap();
         ca.set_modified(std::time::SystemTime::now()).unwrap();

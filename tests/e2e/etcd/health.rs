@@ -1,26 +1,21 @@
 //! The health and the alarms of the local member.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use hostkeel_tests::agent::Agent;
-use hostkeel_tests::process::{Background, Output};
+use hostkeel_tests::process::Output;
 use hostkeel_tests::server::{Response, Server};
 use hostkeel_tests::{sandbox, wait};
 
-use super::{SUBJECT, section};
-use crate::services::etcd::{Etcd, KopsCluster};
+use super::{Members, SUBJECT, section};
+use crate::services::etcd::Etcd;
 
 #[test]
 fn a_member_without_a_quorum_is_unhealthy_and_certificates_may_come_late() {
     sandbox::isolated(|| {
-        let cluster = KopsCluster::new(3);
-        let start = |member| {
-            let mut etcd = Command::new("etcd");
-            Background::spawn(
-                etcd.args(cluster.flags(member)).current_dir(cluster.path("")).stderr(Stdio::null()),
-            )
-        };
+        let mut members = Members::stopped(3);
+        let cluster = &members.cluster;
         let mut agent = Agent::new(&(cluster.section(0) + "every = '200ms'"));
         agent.set_env("https_proxy", "http://127.0.0.1:1");
         fs::rename(cluster.path("client.key"), cluster.path("late.key")).unwrap();
@@ -29,12 +24,12 @@ fn a_member_without_a_quorum_is_unhealthy_and_certificates_may_come_late() {
         fs::rename(cluster.path("late.key"), cluster.path("client.key")).unwrap();
         assert!(agent.await_reason(SUBJECT, "Unhealthy").message.contains("refused"));
 
-        let (_local, other) = (start(0), start(1));
+        (0..2).for_each(|member| members.resume(member));
         agent.await_message(SUBJECT, "MemberDown", "etcd-2 is down or cut off: 2 of 3 voters");
-        drop(other);
+        members.stop(1);
         wait::until("the cause shows", || agent.condition(SUBJECT).unwrap().message.contains("no leader"));
         assert_eq!(agent.cli(&["status", SUBJECT]).code, 1);
-        let _others = [start(1), start(2)];
+        (1..3).for_each(|member| members.resume(member));
         agent.await_reason(SUBJECT, "Ok");
     });
 }

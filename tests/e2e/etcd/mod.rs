@@ -3,14 +3,75 @@
 mod data;
 mod health;
 mod kubernetes;
+mod maintenance;
+mod members;
 mod warnings;
 
-use crate::services::etcd::URL;
+use std::process::{Command, Stdio};
+
+use hostkeel_tests::process::Background;
+use hostkeel_tests::wait;
+use nix::sys::signal::Signal;
+
+use crate::services::etcd::{KopsCluster, URL};
 
 const SUBJECT: &str = "etcd:main";
 
 fn section(keys: &str) -> String {
     format!("[etcd.main]\nurl = '{URL}'\nevery = '200ms'\n{keys}")
+}
+
+/// The running members of one cluster.
+struct Members {
+    processes: Vec<Option<Background>>,
+    cluster: KopsCluster,
+}
+
+impl Members {
+    fn stopped(size: usize) -> Self {
+        Self { processes: (0..size).map(|_| None).collect(), cluster: KopsCluster::new(size) }
+    }
+
+    /// Returns once each member serves.
+    fn start(size: usize) -> Self {
+        let mut members = Self::stopped(size);
+        (0..size).for_each(|member| members.resume(member));
+        for member in 0..size {
+            wait::until("the member serves", || members.cluster.ctl(member, &["get", "x"]).code == 0);
+        }
+        members
+    }
+
+    fn resume(&mut self, member: usize) {
+        let mut etcd = Command::new("etcd");
+        etcd.args(self.cluster.flags(member)).current_dir(self.cluster.path("")).stderr(Stdio::null());
+        self.processes[member] = Some(Background::spawn(&mut etcd));
+    }
+
+    fn stop(&mut self, member: usize) {
+        self.processes[member] = None;
+    }
+
+    fn signal(&self, member: usize, signal: Signal) {
+        self.processes[member].as_ref().unwrap().signal(signal);
+    }
+
+    /// Through the second member. etcd refuses until the others have been connected for some seconds.
+    fn remove(&mut self, member: usize) {
+        let list = || self.cluster.ctl(1, &["member", "list"]).stdout;
+        let name = KopsCluster::name(member);
+        wait::until("the member is removed", || match list().lines().find(|line| line.contains(&name)) {
+            Some(line) => {
+                self.cluster.ctl(1, &["member", "remove", line.split(',').next().unwrap()]).code == 0
+            }
+            None => !list().is_empty(),
+        });
+        self.stop(member);
+    }
+
+    fn section(&self, member: usize) -> String {
+        self.cluster.section(member) + "every = '500ms'\n"
+    }
 }
 
 /// The key itself, which no message may hold.

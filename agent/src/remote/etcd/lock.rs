@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Client;
 use super::wire::{Grant, Range, Transaction, encode};
@@ -16,13 +16,13 @@ use crate::duration::MINUTE;
 use crate::remote::{Error, quote};
 
 /// One for the whole cluster, whatever each host calls its sections. Kubernetes keeps to `/registry`.
-const KEY: &str = "/hostkeel/restart-lock";
+pub(super) const KEY: &str = "/hostkeel/restart-lock";
 
-/// Below the lock's key, so that `etcdctl del --prefix` removes both.
+/// Below the lock's key, so that `etcdctl del --prefix` removes all of them.
 const STOP_KEY: &str = "/hostkeel/restart-lock/stopping";
 
 /// The member that was last told to stop.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Stop {
     pub member: u64,
     pub host: String,
@@ -34,7 +34,7 @@ pub struct Stop {
 
 /// The lock ends with its lease, so releasing it can never release a later holder's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lease(u64);
+pub struct Lease(pub u64);
 
 impl Client {
     pub async fn lock_holder(&self) -> Result<Option<String>, Error> {
@@ -44,33 +44,36 @@ impl Client {
 
     /// Takes the lock for at least `term`, with no keep-alive. `None` if another has it.
     pub async fn lock(&self, holder: &str, term: Duration) -> Result<Option<Lease>, Error> {
+        let lease = self.grant(term).await?;
+        let transaction = json!({"compare": [if_free()], "success": [put(KEY, holder, lease)]});
+        Ok(self.commit_or_revoke(transaction, lease).await?.then_some(lease))
+    }
+
+    pub(super) async fn grant(&self, term: Duration) -> Result<Lease, Error> {
         let seconds = term.as_secs() + 1;
         let grant: Grant = self.call("lease/grant", json!({"TTL": seconds})).await?;
         if grant.id == 0 || grant.seconds < seconds {
             return Err(Error::Failed(format!("etcd grants no lease of {seconds}s")));
         }
-        let (key, lease) = (encode(KEY), Lease(grant.id));
-        let if_free = json!({
-            "compare": [{"key": key, "target": "CREATE", "result": "EQUAL", "create_revision": "0"}],
-            "success": [{"request_put": {"key": key, "value": encode(holder), "lease": grant.id.to_string()}}],
-        });
-        match self.call("kv/txn", if_free).await {
-            Ok(Transaction { succeeded: true }) => Ok(Some(lease)),
-            outcome => {
-                // A transaction that timed out may have been committed all the same.
-                let _ = self.unlock(lease).await;
-                outcome.map(|_| None)
-            }
+        Ok(Lease(grant.id))
+    }
+
+    pub(super) async fn commit_or_revoke(&self, transaction: Value, lease: Lease) -> Result<bool, Error> {
+        let outcome = self.call::<Transaction>("kv/txn", transaction).await.map(|reply| reply.succeeded);
+        if !matches!(outcome, Ok(true)) {
+            // A transaction that timed out may have been committed all the same.
+            let _ = self.unlock(lease).await;
         }
+        outcome
     }
 
     /// Records `stop`. False if the lock of `lease` has ended, since another host may then hold it.
-    pub async fn record_stop(&self, Lease(id): Lease, stop: &Stop) -> Result<bool, Error> {
-        let if_held = json!({
-            "compare": [{"key": encode(KEY), "target": "LEASE", "result": "EQUAL", "lease": id.to_string()}],
+    pub async fn record_stop(&self, lease: Lease, stop: &Stop) -> Result<bool, Error> {
+        let transaction = json!({
+            "compare": [if_held(lease)],
             "success": [{"request_put": {"key": encode(STOP_KEY), "value": encode(json!(stop).to_string())}}],
         });
-        Ok(self.call::<Transaction>("kv/txn", if_held).await?.succeeded)
+        Ok(self.call::<Transaction>("kv/txn", transaction).await?.succeeded)
     }
 
     pub async fn last_stop(&self) -> Result<Option<Stop>, Error> {
@@ -112,6 +115,18 @@ impl Client {
             outcome => outcome.map(drop),
         }
     }
+}
+
+pub(super) fn if_free() -> Value {
+    json!({"key": encode(KEY), "target": "CREATE", "result": "EQUAL", "create_revision": "0"})
+}
+
+pub(super) fn if_held(Lease(id): Lease) -> Value {
+    json!({"key": encode(KEY), "target": "LEASE", "result": "EQUAL", "lease": id.to_string()})
+}
+
+pub(super) fn put(key: &str, value: &str, Lease(id): Lease) -> Value {
+    json!({"request_put": {"key": encode(key), "value": encode(value), "lease": id.to_string()}})
 }
 
 fn parse_stop(reply: &Range) -> Result<Option<Stop>, Error> {

@@ -1,11 +1,8 @@
 //! The few figures that we need from a member's `/metrics`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::MAX_MEMBERS;
-
-/// Members that were removed keep their series until this one restarts.
-const MAX_IDS: usize = 64 * MAX_MEMBERS;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Metrics {
@@ -13,8 +10,6 @@ pub struct Metrics {
     pub quota: Option<u64>,
     /// The ids of the members to which this one has a working connection.
     pub active_peers: BTreeSet<u64>,
-    /// The bytes that each member has sent to this one. Those of all the connections' heartbeats count under 0.
-    pub received: BTreeMap<u64, u64>,
     /// Syncs of the write-ahead log. One over 0.512 s is slow.
     pub log_syncs: Syncs,
     /// Commits of the database. One over 0.256 s is slow.
@@ -49,7 +44,8 @@ impl Metrics {
             let count = value as u64;
             match series {
                 "etcd_server_quota_backend_bytes" => {
-                    (metrics.quota, is_etcd) = ((count > 0).then_some(count), true)
+                    metrics.quota = (count > 0).then_some(count);
+                    is_etcd = true;
                 }
                 "etcd_disk_wal_fsync_duration_seconds_bucket{le=\"0.512\"}" => metrics.log_syncs.fast = count,
                 "etcd_disk_wal_fsync_duration_seconds_count" => metrics.log_syncs.all = count,
@@ -60,10 +56,8 @@ impl Metrics {
                 "etcd_disk_backend_commit_duration_seconds_count" => metrics.commits.all = count,
                 "etcd_disk_backend_commit_duration_seconds_sum" => metrics.commits.seconds = value,
                 "process_start_time_seconds" => metrics.started = Some(value),
-                _ if count > 0 && metrics.active_peers.len() + metrics.received.len() < MAX_IDS => {
-                    metrics.active_peers.extend(id_in(series, "etcd_network_active_peers{", "Remote=\""));
-                    let sender = id_in(series, "etcd_network_peer_received_bytes_total{", "From=\"");
-                    metrics.received.extend(sender.map(|sender| (sender, count)));
+                _ if count > 0 && metrics.active_peers.len() < MAX_MEMBERS => {
+                    metrics.active_peers.extend(active_peer(series))
                 }
                 _ => {}
             }
@@ -72,8 +66,8 @@ impl Metrics {
     }
 }
 
-fn id_in(series: &str, name: &str, label: &str) -> Option<u64> {
-    let (_, rest) = series.strip_prefix(name)?.split_once(label)?;
+fn active_peer(series: &str) -> Option<u64> {
+    let (_, rest) = series.strip_prefix("etcd_network_active_peers{")?.split_once("Remote=\"")?;
     u64::from_str_radix(rest.split('"').next()?, 16).ok()
 }
 

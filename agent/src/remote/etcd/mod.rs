@@ -1,22 +1,24 @@
 //! etcd 3.4 and later, through its JSON gateway.
 
+mod ask;
 pub mod encryption;
 mod grpc;
 mod lock;
 mod members;
 mod metrics;
 pub mod protobuf;
+mod turn;
 mod wire;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
-pub use grpc::serves_only_grpc;
+pub use ask::{Answer, Asker, NoAnswer, NoAnswerKind, Peer, addresses, serves_grpc, urls};
 pub use lock::{Lease, Stop};
-pub use members::Peer;
 pub use metrics::{Metrics, Syncs};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+pub use turn::{Holder, Turn};
 use url::Url;
 pub use wire::{Entry, Header, Member, Range, Status};
 use wire::{Members, Refusal, encode};
@@ -33,6 +35,11 @@ const VALUES: Limit = Limit::mib(5);
 
 /// `/metrics` has about 150 KB, and several times that with `--metrics=extensive`.
 const METRICS: Limit = Limit::mib(3);
+
+/// A name or an address, without brackets.
+fn host_of(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_matches(['[', ']'])
+}
 
 /// Talks to one member, never through a proxy.
 pub struct Client {
@@ -91,6 +98,15 @@ impl Client {
         let request =
             json!({"key": encode(start), "range_end": encode(end), "limit": limit, "serializable": true});
         self.call_within(VALUES, "kv/range", request).await
+    }
+
+    /// The addresses of the API servers that have announced themselves within the last 15 seconds.
+    pub async fn api_servers(&self) -> Result<Vec<IpAddr>, Error> {
+        const LEASES: &[u8] = b"/registry/masterleases/";
+        let page = self.page(LEASES, b"/registry/masterleases0", 2 * MAX_MEMBERS).await?;
+        let address =
+            |entry: &Entry| str::from_utf8(entry.key().ok()?.strip_prefix(LEASES)?).ok()?.parse().ok();
+        Ok(page.entries.iter().filter_map(address).collect())
     }
 
     async fn call<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T, Error> {

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::{self, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::remote::{Error, quote};
 
@@ -17,7 +17,7 @@ pub struct Header {
     pub revision: u64,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Status {
     pub header: Header,
     #[serde(default, deserialize_with = "number")]
@@ -27,7 +27,7 @@ pub struct Status {
     #[serde(default, rename = "dbSizeInUse", deserialize_with = "number")]
     pub size_in_use: u64,
     #[serde(default)]
-    errors: Vec<String>,
+    pub(super) errors: Vec<String>,
 }
 
 impl Status {
@@ -88,12 +88,15 @@ pub(super) struct Members {
     pub members: Vec<Member>,
 }
 
-#[derive(Deserialize)]
+/// The agent stores it in this form too.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     #[serde(rename = "ID", deserialize_with = "number")]
     pub id: u64,
     #[serde(default)]
     pub name: String,
+    #[serde(default, rename = "peerURLs")]
+    pub peer_urls: Vec<String>,
     #[serde(default, rename = "clientURLs")]
     pub client_urls: Vec<String>,
     #[serde(default, rename = "isLearner")]

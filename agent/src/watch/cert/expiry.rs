@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::renewal;
 use crate::duration::{DAY, MINUTE, human};
-use crate::health::{Fault, Gauge, Labels, Reason, Reporter};
+use crate::health::{Fault, Gauge, Labels, Reason};
 use crate::remote::tls::Certificate;
 
 pub const WARN_BEFORE: WarnBefore = WarnBefore::AtMost(DAY.saturating_mul(30));
@@ -146,11 +146,6 @@ pub fn figures(all: &[Found]) -> Vec<(Gauge, Labels, f64)> {
         ends.entry(labels).and_modify(|other| *other = other.min(end)).or_insert(end);
     }
     ends.into_iter().map(|(labels, end)| (Gauge::CertificateExpiry, labels, end)).collect()
-}
-
-/// TRANSITION: use [`figures`].
-pub fn report(reporter: &Reporter, all: &[Found]) {
-    reporter.series(Gauge::CertificateExpiry, all.iter().map(Found::series));
 }
 
 #[cfg(test)]

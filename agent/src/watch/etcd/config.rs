@@ -12,8 +12,9 @@ use url::Url;
 
 use crate::config::{BadKey, FilePath, HttpUrl, Period, SecretFile, Tls, require};
 use crate::duration::SECOND;
+use crate::host::addresses::is_local;
 use crate::remote;
-use crate::remote::etcd::{Client, MAX_MEMBERS, Peer};
+use crate::remote::etcd::{Client, MAX_MEMBERS, Peer, addresses};
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,13 +34,19 @@ impl Etcd {
     pub async fn client(&self) -> Result<Client, remote::Error> {
         Client::new(self.url.clone(), None, &self.tls).await
     }
+
+    /// Whether the member is on another host. In doubt, it is on this one.
+    pub async fn is_external(&self) -> bool {
+        let addresses = addresses(&self.url).await;
+        !addresses.is_empty() && !addresses.into_iter().any(is_local)
+    }
 }
 
 /// Watches the local etcd member: its health, quorum, size, disk speed, certificates and keys, and whose data it holds.
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
-    /// The client address of the member on this host.
+    /// The client address of the member on this host. With external etcd, that of any member.
     url: HttpUrl,
     /// The CA certificates to trust. The default is the system's.
     ca: Option<FilePath>,
@@ -47,7 +54,7 @@ pub struct Keys {
     cert: Option<FilePath>,
     /// The key of `cert`, unless that file holds it too.
     key: Option<SecretFile>,
-    /// The members' addresses, with or without a port, where their names do not resolve. Up to 16.
+    /// The members' addresses, with or without a port, where their names do not resolve on this host, as under kops. Up to 16.
     /// If etcd has fewer voters than this lists, a member counts as down.
     #[serde(default)]
     peers: Vec<Peer>,
@@ -56,7 +63,7 @@ pub struct Keys {
     /// The UID of `kube-system`, or etcd's cluster id. The default is the first one seen on this VM.
     cluster: Option<String>,
     /// The time between checks.
-    #[serde_inline_default(Period(30 * SECOND))]
+    #[serde_inline_default(Period(15 * SECOND))]
     every: Period,
 }
 
@@ -82,8 +89,9 @@ impl Kind for Etcd {
 }
 
 impl Section for Etcd {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::EtcdWatcher::new(self.clone(), context))
+    fn start(&self, context: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = super::EtcdWatcher::new(self.clone(), context, &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

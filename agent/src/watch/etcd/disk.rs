@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::duration::{SECOND, human};
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::remote::etcd::{Metrics, Syncs};
 
 /// Fewer slow syncs than this raise nothing.
@@ -18,7 +18,9 @@ const SLOW_SHARE: u64 = 100;
 /// A disk that stalls makes few syncs, so this many slow ones count however many fast ones there are.
 const MANY_SLOW: u64 = 30;
 
-const LOOKS_IN_WINDOW: u32 = 10;
+/// The window is shorter only where looks are frequent.
+const WINDOW: Duration = SECOND.saturating_mul(300);
+const LOOKS_IN_WINDOW: u32 = 20;
 const MIN_WINDOW: Duration = SECOND.saturating_mul(30);
 
 pub struct Disk {
@@ -40,7 +42,7 @@ struct Window {
 
 impl Disk {
     pub fn new(every: Duration) -> Self {
-        let length = MIN_WINDOW.max(every * LOOKS_IN_WINDOW);
+        let length = (every * LOOKS_IN_WINDOW).clamp(MIN_WINDOW, WINDOW).max(2 * every);
         Self { length, started: None, log_syncs: Window::default(), commits: Window::default() }
     }
 
@@ -66,12 +68,12 @@ impl Disk {
         Some(self.log_syncs.sum()).filter(|recent| recent.all > 0)
     }
 
-    pub fn fault(&self) -> Option<Verdict> {
+    pub fn fault(&self) -> Option<Fault> {
         let windows = [(&self.log_syncs, "syncs", "0.5s"), (&self.commits, "commits", "0.25s")];
         let (window, what, limit) = windows.into_iter().find(|(window, ..)| window.is_slow)?;
         let recent = window.sum();
         let mean = human(Duration::try_from_secs_f64(recent.seconds / recent.all as f64).unwrap_or_default());
-        Some(Verdict::new(
+        Some(Fault::new(
             Reason::SlowDisk,
             format!(
                 "{} of etcd's last {} {what} took over {limit}; the mean is {mean}",

@@ -4,11 +4,11 @@ use anyhow::{Context as _, ensure};
 
 use super::cluster::Cluster;
 use super::config::Etcd;
-use super::look::Data;
+use super::member::Data;
 use super::revision;
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::host::store::Store;
-use crate::watch::{Context, Mode};
+use crate::watch::Stored;
 
 pub enum Expected {
     Pinned(String),
@@ -18,18 +18,28 @@ pub enum Expected {
 }
 
 impl Expected {
+    /// `None` if that cannot be told.
+    pub fn is_met_by(&self, cluster: &Cluster) -> Option<bool> {
+        match self {
+            Self::Pinned(pin) => cluster.is(pin),
+            Self::FirstSeen(first) => Some(cluster.continues(first)),
+            Self::Forgotten(_) => None,
+        }
+    }
+
     /// Gives a few words if `cluster` is the expected one.
-    pub fn judge(&self, name: &str, cluster: &Cluster) -> Result<String, Verdict> {
+    pub fn judge(&self, name: &str, cluster: &Cluster) -> Result<String, Fault> {
         let wrong = |wanted: String, remedy: &str| {
-            Verdict::new(
+            Fault::new(
                 Reason::WrongCluster,
                 format!("etcd holds {cluster}, but {wanted}"),
                 format!(
                     "Check which volume is mounted and which backup was restored; if it is right, {remedy}"
                 ),
             )
+            .cluster_wide()
         };
-        let unknown = |why: String, hint| Verdict::new(Reason::CheckFailed, why, hint);
+        let unknown = |why: String, hint| Fault::new(Reason::CheckFailed, why, hint).with_key("cluster");
         match self {
             Self::Pinned(pin) => match cluster.is(pin) {
                 Some(true) => Ok("matches the pin".into()),
@@ -56,37 +66,19 @@ impl Expected {
     }
 }
 
-#[derive(Default)]
-pub struct FirstSeen(Option<Cluster>);
-
-impl FirstSeen {
-    /// The disk is read only while there is a difference, which `accept` may have ended.
-    pub async fn recall(&mut self, name: &str, cluster: &Cluster, context: &Context) -> Expected {
-        let (store, file) = (&context.store, file_name(name));
-        if self.0.as_ref() == Some(cluster) {
-            return Expected::FirstSeen(cluster.clone());
-        }
-        let stored = match store.load::<Cluster>(&file).await {
-            Ok(stored) => stored.or(self.0.take()),
-            Err(_) if self.0.is_some() => self.0.take(),
-            Err(error) => return Expected::Forgotten(error.to_string()),
-        };
-        let first = match &stored {
-            Some(first) if cluster.continues(first) => cluster.merged_with(first),
-            Some(first) => first.clone(),
-            None => cluster.clone(),
-        };
-        if context.mode == Mode::Run
-            && stored.as_ref() != Some(&first)
-            && let Err(error) = store.save(&file, &first).await
-        {
-            tracing::warn!("etcd:{name}: cannot store which cluster it holds: {error}");
-        }
-        Expected::FirstSeen(self.0.insert(first).clone())
-    }
+/// Remembers `cluster` if it is the first, or tells more about the first.
+pub fn first_seen(stored: &Stored<Option<Cluster>>, cluster: &Cluster) -> Expected {
+    let first = match stored.get() {
+        Ok(Some(first)) if cluster.continues(&first) => cluster.merged_with(&first),
+        Ok(Some(first)) => first,
+        Ok(None) => cluster.clone(),
+        Err(error) => return Expected::Forgotten(error.to_string()),
+    };
+    stored.set(Some(first.clone()));
+    Expected::FirstSeen(first)
 }
 
-fn file_name(name: &str) -> String {
+pub fn file_name(name: &str) -> String {
     format!("etcd-{name}")
 }
 
@@ -104,7 +96,6 @@ pub async fn accept(name: &str, config: &Etcd, store: &Store) -> anyhow::Result<
 }
 
 /// The cluster that a section stands for.
-#[allow(dead_code)]
 pub struct Owner {
     /// Of `kube-system`, in lower case.
     pub uid: String,
@@ -115,7 +106,6 @@ pub struct Owner {
 }
 
 /// Goes by the pin, else by the first cluster seen, else by the member. `None` if none gives a UID.
-#[allow(dead_code)]
 pub async fn owner(name: &str, config: &Etcd, store: &Store) -> Option<Owner> {
     let live = Data::read(config).await.ok();
     let live_uid = live.as_ref().and_then(|member| member.cluster.uid());
@@ -146,9 +136,11 @@ mod tests {
             (Expected::FirstSeen(cluster("1", "b-b")), Reason::WrongCluster, "this host is cluster b-b"),
             (Expected::Forgotten("damaged".into()), Reason::CheckFailed, "damaged"),
         ] {
-            let verdict =
-                expected.judge("main", &cluster("1", "a-a")).map_or_else(|fault| fault, Verdict::ok);
-            assert!(verdict.reason == reason && verdict.message.contains(words), "{words}: {verdict:?}");
+            let (found, message) = match expected.judge("main", &cluster("1", "a-a")) {
+                Ok(summary) => (Reason::Ok, summary),
+                Err(fault) => (fault.reason, fault.message),
+            };
+            assert!(found == reason && message.contains(words), "{words}: {message}");
         }
     }
 }

@@ -1,73 +1,155 @@
-//! Asks the local member about itself.
+//! One look at the member, the other members and the data.
 
-use super::cluster::{Cluster, KUBE_SYSTEM};
-use super::config::Etcd;
-use crate::remote::Error;
-use crate::remote::etcd::{Client, Header, Member, Metrics, Status, serves_only_grpc};
-use crate::remote::tls::Loaded;
+use rustls::ClientConfig;
+use tokio::time::Instant;
 
-/// A member that has given its status.
-pub struct Look {
-    pub client: Client,
-    pub status: Status,
-    pub data: Result<Data, NotServing>,
-    pub members: Result<Vec<Member>, Error>,
-    pub metrics: Result<Metrics, Error>,
+use super::EtcdWatcher;
+use super::cluster::Cluster;
+use super::expected::{self, Expected};
+use super::member::{self, Data, NoStatus, NotServing};
+use super::quota::Size;
+use super::revision::{self, Record};
+use super::roster::Roster;
+use super::voters::Voters;
+use crate::host::clock::Uptime;
+use crate::remote::etcd::encryption::Tally;
+use crate::remote::etcd::{Client, Holder, Status, Stop, Turn};
+use crate::remote::{Error, tls};
+use crate::watch::cert::expiry::Found;
+use crate::watch::cert::used;
+use crate::watch::planned_restart;
+
+pub struct Seen {
+    pub is_external: bool,
+    pub certificates: Vec<Found>,
+    pub member: Member,
+    /// Says that this agent is restarting the member.
+    pub own_restart: Option<String>,
 }
 
-/// From a linearizable read, so the revision is the whole cluster's.
-pub struct Data {
-    pub header: Header,
+pub enum Member {
+    Answers(Box<Answers>),
+    /// With the voters that were last known, if any.
+    NoStatus(NoStatus, Option<Voters>),
+    Removed,
+}
+
+pub struct Answers {
+    pub id: u64,
+    pub alarms: Vec<String>,
+    pub leader: String,
+    pub size: Size,
+    pub metrics_error: Option<Error>,
+    pub voters: Result<Voters, Error>,
+    pub contents: Result<Contents, NotServing>,
+    /// A member that some agent is restarting.
+    pub restart: Option<Stop>,
+    pub turn: Option<Turn>,
+}
+
+pub struct Contents {
+    pub revision: u64,
     pub cluster: Cluster,
+    pub expected: Expected,
+    /// Absent for another cluster's data, whose revision and keys mean nothing here.
+    pub record: Option<Result<Record, String>>,
+    /// Absent too without `encryption_config`.
+    pub tally: Option<Result<Tally, Error>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum NoStatus {
-    #[error("{0} serves only gRPC, as it does when etcd has --listen-client-http-urls")]
-    OnlyGrpc(String),
-    #[error(transparent)]
-    Failed(Error),
+/// This node, as the holder of a turn.
+pub fn holder(member: u64, is_external: bool) -> Holder {
+    Holder { member: (!is_external).then_some(member), host: crate::host::name() }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum NotServing {
-    #[error("the member has no leader, so it is cut off or the cluster has no quorum")]
-    NoLeader,
-    #[error("the member serves no read: {0}")]
-    NoRead(Error),
-}
-
-impl Look {
-    pub async fn take(config: &Etcd, tls: &Loaded) -> Result<Self, NoStatus> {
-        let (client, status) = connect(config, tls).await?;
-        let data = read(&client, &status).await;
-        Ok(Self { data, members: client.members().await, metrics: client.metrics().await, status, client })
-    }
-}
-
-impl Data {
-    pub async fn read(config: &Etcd) -> anyhow::Result<Self> {
-        let tls = crate::remote::tls::Identity::from(&config.tls).load().await?;
-        let (client, status) = connect(config, &tls).await?;
-        Ok(read(&client, &status).await?)
-    }
-}
-
-async fn connect(config: &Etcd, tls: &Loaded) -> Result<(Client, Status), NoStatus> {
-    let client = Client::with_tls(config.url.clone(), None, tls.config.clone()).map_err(NoStatus::Failed)?;
-    match client.status().await {
-        Ok(status) => Ok((client, status)),
-        Err(error) if error.status().is_none() && serves_only_grpc(&config.url, &tls.config).await => {
-            Err(NoStatus::OnlyGrpc(config.url.origin().ascii_serialization()))
+impl EtcdWatcher {
+    /// Fails only over the certificate files.
+    pub(super) async fn see(&mut self) -> Result<Seen, Error> {
+        let (began, identity) = (Uptime::now(), tls::Identity::from(&self.config.tls));
+        let tls = identity.load().await?;
+        let connection = member::connect(&self.config, &tls.config).await;
+        let mut certificates = used::presented(&identity, &tls);
+        // The other members show their own certificates later.
+        if let Some(received) = tls.received() {
+            certificates.push(self.server_file.find(&identity, received).await);
         }
-        Err(error) => Err(NoStatus::Failed(error)),
+        let member = match connection {
+            Ok((client, status)) => {
+                Member::Answers(Box::new(self.ask_member(&client, &status, &tls.config).await))
+            }
+            Err(failure) => self.ask_others_instead(failure, &tls.config).await,
+        };
+        let own_restart = match &member {
+            Member::Answers(answers) if answers.contents.is_ok() => None,
+            _ => planned_restart::of_member(&self.config, &self.context.store, began).await,
+        };
+        Ok(Seen { is_external: self.config.is_external().await, certificates, member, own_restart })
     }
-}
 
-async fn read(client: &Client, status: &Status) -> Result<Data, NotServing> {
-    if !status.has_leader() {
-        return Err(NotServing::NoLeader);
+    async fn ask_member(&mut self, client: &Client, status: &Status, tls: &ClientConfig) -> Answers {
+        let data = member::read(client, status).await;
+        // Read first: once a member is back, its excuse may be gone before the look ends.
+        let (restart, turn) = (client.planned_restart().await, client.turn().await.ok().flatten());
+        let (members, metrics) = (client.members().await, client.metrics().await);
+        if let Ok(metrics) = &metrics {
+            self.disk.observe(metrics, Instant::now());
+        }
+        let leader = members.iter().flatten().find(|member| member.id == status.leader);
+        let leader = leader.map_or_else(|| format!("{:x}", status.leader), |leader| leader.label());
+        let voters = match members {
+            Ok(members) => {
+                let roster = Roster::new(status.header, members);
+                self.roster.set(Some(roster.clone()));
+                let connected = metrics.as_ref().ok().map(|metrics| &metrics.active_peers);
+                Ok(roster.ask(&self.config, tls, connected).await.0)
+            }
+            Err(error) => Err(error),
+        };
+        let contents = match data {
+            Ok(data) => Ok(self.read_contents(client, data).await),
+            Err(failure) => Err(failure),
+        };
+        let quota = metrics.as_ref().ok().and_then(|metrics| metrics.quota);
+        Answers {
+            id: status.header.member_id,
+            alarms: status.alarms(),
+            leader,
+            size: Size { total: status.size, in_use: status.size_in_use, quota },
+            metrics_error: metrics.err(),
+            voters,
+            contents,
+            restart,
+            turn,
+        }
     }
-    let reply = client.get(KUBE_SYSTEM).await.map_err(NotServing::NoRead)?;
-    Ok(Data { header: reply.header, cluster: Cluster::read(&reply).map_err(NotServing::NoRead)? })
+
+    async fn ask_others_instead(&self, failure: NoStatus, tls: &ClientConfig) -> Member {
+        // After these failures the member may well be running.
+        let may_run = matches!(failure, NoStatus::OnlyGrpc(_) | NoStatus::Failed(Error::Tls { .. }));
+        let Some(mut roster) = self.roster.get().ok().flatten().filter(|_| !may_run) else {
+            return Member::NoStatus(failure, None);
+        };
+        let (voters, answer) = roster.ask(&self.config, tls, None).await;
+        if let Some(answer) = answer
+            && let Some(listed) = answer.members(tls).await
+        {
+            roster.is_removed = roster.is_left_out_of(&listed);
+            self.roster.set(Some(roster.clone()));
+        }
+        if roster.is_removed { Member::Removed } else { Member::NoStatus(failure, Some(voters)) }
+    }
+
+    async fn read_contents(&mut self, client: &Client, data: Data) -> Contents {
+        let expected = match &self.config.cluster {
+            Some(pin) => Expected::Pinned(pin.clone()),
+            None => expected::first_seen(&self.first_seen, &data.cluster),
+        };
+        let is_expected = expected.is_met_by(&data.cluster);
+        let record = (is_expected == Some(true)).then(|| revision::observe(&self.revisions, &data));
+        let tally = match self.config.encryption_config.as_ref().filter(|_| is_expected != Some(false)) {
+            Some(path) => Some(self.census.update(path, client, data.header).await),
+            None => None,
+        };
+        Contents { revision: data.header.revision, cluster: data.cluster, expected, record, tally }
+    }
 }

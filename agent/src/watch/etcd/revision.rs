@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Cluster;
-use super::look::Data;
-use crate::health::{Reason, Verdict};
+use super::member::Data;
+use crate::health::{Fault, Reason};
 use crate::host::store::Store;
-use crate::watch::{Context, Mode};
+use crate::watch::Stored;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Record {
+pub struct Record {
     cluster: Cluster,
     highest: u64,
     /// It stays until `accept`, even when new writes have passed `highest`.
@@ -25,13 +25,7 @@ struct Rollback {
     seen: Timestamp,
 }
 
-#[derive(Default)]
-pub struct Revisions {
-    last: Option<Record>,
-    is_unsaved: bool,
-}
-
-fn file_name(name: &str) -> String {
+pub fn file_name(name: &str) -> String {
     format!("revision-etcd-{name}")
 }
 
@@ -55,41 +49,51 @@ impl Record {
     }
 }
 
-impl Revisions {
-    /// Call it only with the data of the expected cluster.
-    pub async fn observe(&mut self, name: &str, data: &Data, context: &Context) -> Option<Verdict> {
-        let (file, accept) = (file_name(name), format!("`hostkeel accept etcd:{name}`"));
-        // `accept` writes the file, so it is read again for as long as there is a fault.
-        if self.last.is_none()
-            || !self.is_unsaved && Record::next(self.last.as_ref(), data).rollback.is_some()
-        {
-            match context.store.load(&file).await {
-                Ok(stored) => self.last = stored.or(self.last.take()),
-                Err(_) if self.last.is_some() => {}
-                Err(error) => {
-                    let message = format!("the highest revision seen is not known: {error}");
-                    let hint = format!("Check the disk under state_dir; {accept} stores it anew");
-                    return Some(Verdict::new(Reason::CheckFailed, message, hint));
-                }
-            }
+/// Call it only with the data of the expected cluster.
+pub fn observe(stored: &Stored<Option<Record>>, data: &Data) -> Result<Record, String> {
+    let last = stored.get().map_err(|error| error.to_string())?;
+    let record = Record::next(last.as_ref(), data);
+    stored.set(Some(record.clone()));
+    Ok(record)
+}
+
+pub fn judge(name: &str, record: &Result<Record, String>) -> Option<Fault> {
+    let accept = format!("`hostkeel accept etcd:{name}`");
+    match record {
+        Ok(Record { highest, rollback, .. }) => {
+            let Rollback { to, seen } = (*rollback)?;
+            let seen = seen.strftime("%F %R UTC");
+            let message = format!("etcd's revision went back from {highest} to {to}, as seen on {seen}");
+            let hint = format!("Later writes are lost; if this restore was meant, run {accept} on each node");
+            Some(Fault::new(Reason::RolledBack, message, hint).cluster_wide())
         }
-        let record = Record::next(self.last.as_ref(), data);
-        if context.mode == Mode::Run && (self.is_unsaved || self.last.as_ref() != Some(&record)) {
-            let saved = context.store.save(&file, &record).await;
-            if let (Err(error), false) = (&saved, self.is_unsaved) {
-                tracing::warn!("etcd:{name}: cannot store its revision: {error}");
-            }
-            self.is_unsaved = saved.is_err();
+        Err(why) => {
+            let message = format!("the highest revision seen is not known: {why}");
+            let hint = format!("Check the disk under state_dir; {accept} stores it anew");
+            Some(Fault::new(Reason::CheckFailed, message, hint).with_key("revision"))
         }
-        let Record { highest, rollback, .. } = self.last.insert(record);
-        let Rollback { to, seen } = (*rollback)?;
-        Some(Verdict::new(
-            Reason::RolledBack,
-            format!(
-                "etcd's revision went back from {highest} to {to}, as seen on {}",
-                seen.strftime("%F %R UTC")
-            ),
-            format!("Later writes are lost; if this restore was meant, run {accept} on each node"),
-        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::remote::etcd::Header;
+    use crate::watch::etcd::cluster::tests::cluster;
+
+    #[test]
+    fn a_rollback_stands_whatever_is_written_later_and_another_cluster_starts_anew() {
+        for (looks, expected) in [
+            (&[("a-a", 5), ("a-a", 5), ("a-a", 9)][..], None),
+            (&[("a-a", 5), ("a-a", 2), ("a-a", 9)], Some(Reason::RolledBack)),
+            (&[("a-a", 5), ("b-b", 2)], None),
+        ] {
+            let record = looks.iter().fold(None, |last, &(uid, revision)| {
+                let data =
+                    Data { header: Header { revision, ..Header::default() }, cluster: cluster("1", uid) };
+                Some(Record::next(last.as_ref(), &data))
+            });
+            assert_eq!(judge("main", &Ok(record.unwrap())).map(|fault| fault.reason), expected, "{looks:?}");
+        }
     }
 }

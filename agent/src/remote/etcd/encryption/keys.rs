@@ -31,6 +31,8 @@ struct Rule {
 
 struct Key {
     provider: &'static str,
+    /// Of the stored format. Only KMS has a second one.
+    version: String,
     name: String,
     /// Empty where the config holds none, or none that is base64.
     secret: SecretSlice<u8>,
@@ -38,7 +40,7 @@ struct Key {
 
 /// Why the API server cannot read a value. A key is named as `PROVIDER:NAME`, or `identity`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
+pub enum Unreadable {
     /// The config has no key of that name for the value's resource.
     UnknownKey(String),
     /// It has one, with other bytes than the key that wrote the value.
@@ -74,6 +76,8 @@ struct KeyList {
 struct FileKey {
     name: String,
     secret: Option<String>,
+    #[serde(rename = "apiVersion")]
+    version: Option<String>,
 }
 
 pub fn is_encrypted(head: &[u8]) -> bool {
@@ -116,25 +120,32 @@ impl Keys {
     }
 
     /// Tests the first [`super::HEAD`] bytes of a stored value. `None` if the API server can read it.
-    pub fn test(&self, resource: Resource, head: &[u8]) -> Option<Fault> {
+    pub fn test(&self, resource: Resource, head: &[u8]) -> Option<Unreadable> {
         let (keys, may_be_unlisted) = self.keys_for(resource);
         let Some(rest) = head.strip_prefix(ENCRYPTED) else {
             let is_readable = may_be_unlisted || keys.iter().any(|key| key.provider == IDENTITY);
-            return (!is_readable).then(|| Fault::UnknownKey(IDENTITY.into()));
+            return (!is_readable).then(|| Unreadable::UnknownKey(IDENTITY.into()));
         };
         let mut parts = rest.splitn(3, |&byte| byte == b':');
-        let (provider, tail) = (parts.next().unwrap_or_default(), parts.nth(1).unwrap_or_default());
+        let [provider, version, tail] = [(); 3].map(|()| parts.next().unwrap_or_default());
         let mut wrong = None;
         // The API server tries every key whose name fits.
         for key in keys.iter().filter(|key| key.provider.as_bytes() == provider) {
             let data = tail.strip_prefix(key.name.as_bytes()).and_then(|rest| rest.strip_prefix(b":"));
             match data.map(|data| cipher::opens(key.provider, key.secret.expose_secret(), data)) {
+                Some(_) if key.version.as_bytes() != version => {
+                    let version = version.get(..2).unwrap_or(version).escape_ascii();
+                    wrong.get_or_insert(Unreadable::UnknownKey(format!(
+                        "{} with apiVersion {version}",
+                        key.label()
+                    )));
+                }
                 Some(Some(true) | None) => return None,
-                Some(Some(false)) => wrong = Some(Fault::WrongKey(key.label())),
+                Some(Some(false)) => wrong = Some(Unreadable::WrongKey(key.label())),
                 None => {}
             }
         }
-        wrong.or_else(|| Some(Fault::UnknownKey(stored_label(provider, tail))))
+        wrong.or_else(|| Some(Unreadable::UnknownKey(stored_label(provider, tail))))
     }
 
     /// The keys, and whether no rule may apply, in which case values are stored unencrypted.
@@ -191,9 +202,10 @@ impl Provider {
         });
         let others =
             [self.kms.map(|key| ("kms", key)), self.identity.map(|_| (IDENTITY, FileKey::default()))];
-        local.chain(others.into_iter().flatten()).map(|(provider, FileKey { name, secret })| {
+        local.chain(others.into_iter().flatten()).map(|(provider, FileKey { name, secret, version })| {
             let base64: String = secret.unwrap_or_default().split_whitespace().collect();
-            Key { provider, name, secret: BASE64_STANDARD.decode(base64).unwrap_or_default().into() }
+            let version = version.unwrap_or_else(|| "v1".into());
+            Key { provider, version, name, secret: BASE64_STANDARD.decode(base64).unwrap_or_default().into() }
         })
     }
 }

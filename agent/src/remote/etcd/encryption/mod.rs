@@ -7,7 +7,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use keys::{Fault, Keys, is_encrypted};
+pub use keys::{Keys, Unreadable, is_encrypted};
 pub use resource::{REGISTRY, Resource};
 pub use tally::Tally;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Fault, Keys, Resource, is_encrypted};
+use super::{Keys, Resource, Unreadable, is_encrypted};
 
 /// Further pairs of a key and a resource are counted together.
 const MAX_GROUPS: usize = 8;
@@ -36,15 +36,15 @@ impl Tally {
         }
     }
 
-    pub fn add_faults(&mut self, keys: &Keys, resource: Resource, fault: Fault, count: usize) {
+    pub fn add_faults(&mut self, keys: &Keys, resource: Resource, fault: Unreadable, count: usize) {
         match fault {
-            Fault::UnknownKey(name) => {
+            Unreadable::UnknownKey(name) => {
                 if self.unknown.counts.is_empty() {
                     self.known = keys.names(resource);
                 }
                 self.unknown.add(name, resource, count);
             }
-            Fault::WrongKey(name) => self.wrong.add(name, resource, count),
+            Unreadable::WrongKey(name) => self.wrong.add(name, resource, count),
         }
     }
 

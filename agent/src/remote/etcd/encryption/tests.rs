@@ -36,11 +36,11 @@ fn each_cipher_tells_its_key_from_another() {
         assert_eq!(test(&right), None, "{kind}");
         assert_eq!(test(&format!("{wrong}, {right}")), None, "{kind}");
         for providers in [wrong, short] {
-            assert_eq!(test(&providers), Some(Fault::WrongKey(format!("{kind}:key1"))));
+            assert_eq!(test(&providers), Some(Unreadable::WrongKey(format!("{kind}:key1"))));
         }
         let keys = keys(&[("secrets", &right)]);
         for length in 0..value.len() {
-            assert!(!matches!(keys.test(secrets(), &value[..length]), Some(Fault::WrongKey(_))));
+            assert!(!matches!(keys.test(secrets(), &value[..length]), Some(Unreadable::WrongKey(_))));
         }
     }
 }
@@ -69,13 +69,19 @@ fn a_resource_takes_its_own_rule_before_a_wildcard() {
 
 #[test]
 fn a_value_needs_its_own_provider_and_the_whole_name() {
-    let providers =
-        [provider("aescbc", "007", b""), provider("aescbc", "a:b", b""), "{kms: {name: vault}}".into()];
+    let providers = [
+        provider("aescbc", "007", b""),
+        provider("aescbc", "a:b", b""),
+        "{kms: {name: vault, apiVersion: v2}}, {kms: {name: old}}".into(),
+    ];
     let keys = keys(&[("secrets", &providers.join(", "))]);
     for (head, expected) in [
         (&b"k8s:enc:aescbc:v1:007:\xff:"[..], None),
         (b"k8s:enc:aescbc:v1:a:b:\xff", None),
         (b"k8s:enc:kms:v2:vault:\x0a", None),
+        (b"k8s:enc:kms:v1:vault:\x0a", Some("kms:vault with apiVersion v1")),
+        (b"k8s:enc:kms:v1:old:\x0a", None),
+        (b"k8s:enc:kms:v2:old:\x0a", Some("kms:old with apiVersion v2")),
         (b"k8s:enc:aescbc:v1:0070:\xff:", Some("aescbc:0070")),
         (b"k8s:enc:aescbc:v1:k-2031-03-04T05:06:07Z:a\xff:", Some("aescbc:k-2031-03-04T05:06:07Z")),
         (b"k8s:enc:aesgcm:v1:007::", Some("aesgcm:007")),
@@ -83,7 +89,7 @@ fn a_value_needs_its_own_provider_and_the_whole_name() {
         (b"k8s:enc:aescbc:v1:hunter2", Some("a key whose name is damaged")),
         (b"k8s:enc:", Some("a key whose name is damaged")),
     ] {
-        let expected = expected.map(|name| Fault::UnknownKey(name.into()));
+        let expected = expected.map(|name| Unreadable::UnknownKey(name.into()));
         assert_eq!(keys.test(secrets(), head), expected, "{}", head.escape_ascii());
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use super::KubeSystem;
-use crate::remote::etcd::encryption::{Fault, HEAD, Keys, Resource, Tally, is_encrypted};
+use crate::remote::etcd::encryption::{HEAD, Keys, Resource, Tally, Unreadable, is_encrypted};
 use crate::remote::etcd::protobuf::{Field, Fields};
 use crate::watch::etcd::cluster::{self, KUBE_SYSTEM};
 
@@ -49,7 +49,7 @@ struct Class {
     is_encrypted: bool,
     kube_system: Option<KubeSystem>,
     /// With the prefix of its resource's keys.
-    fault: Option<(Fault, String)>,
+    fault: Option<(Unreadable, String)>,
 }
 
 pub struct Values<'a> {
@@ -115,7 +115,8 @@ impl<'a> Values<'a> {
             return number;
         }
         if self.classes.len() >= MAX_NAMED_FAULTS {
-            let other = || (Fault::UnknownKey("one of very many keys".into()), "/registry/values/".into());
+            let other =
+                || (Unreadable::UnknownKey("one of very many keys".into()), "/registry/values/".into());
             class.fault = class.fault.map(|_| other());
         }
         // The rest of the numbers are for the few classes with no UID and no fault of their own.

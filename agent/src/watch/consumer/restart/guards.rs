@@ -3,7 +3,7 @@
 use crate::act::{pause, restarts};
 use crate::host::process::Process;
 use crate::host::store::Store;
-use crate::remote::{Error, quote};
+use crate::remote::{Error, tls};
 use crate::watch::consumer::config::Restart;
 
 /// With fewer, there is no quorum while one is down.
@@ -68,7 +68,8 @@ pub struct LocalMember {
 pub async fn check_quorum(restart: &Restart) -> Result<Option<LocalMember>, Obstacle> {
     let Some(config) = &restart.etcd_lock else { return Ok(None) };
     let local = config.client().await.map_err(lock_unknown)?;
-    let cluster = local.check_all_members(&config.peers, &config.tls).await.map_err(|cause| {
+    let tls = tls::client_config(&config.tls).await.map_err(lock_unknown)?;
+    let cluster = local.check_all_members(&config.peers, &tls).await.map_err(|cause| {
         let hint = "Bring that member back; if it is up, list every member's address in `peers`";
         Obstacle::new(format!("{cause:#}"), hint)
     })?;
@@ -77,9 +78,8 @@ pub async fn check_quorum(restart: &Restart) -> Result<Option<LocalMember>, Obst
     if let Some(stop) = &stop
         && let Err(why) = cluster.check_stop_is_over(stop).await
     {
-        let host = quote(&stop.host, &[]);
         return Err(Obstacle::new(
-            format!("the etcd member on {host} was told to stop at {:.0}, and {why:#}", stop.since),
+            why.to_string(),
             "Restart that member; if you know that it will not stop, run `etcdctl del --prefix /hostkeel/restart-lock`",
         ));
     }

@@ -5,10 +5,10 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use nix::ifaddrs::getifaddrs;
 use url::Url;
 
 use super::Obstacle;
+use crate::host::addresses::is_local;
 use crate::host::process::Process;
 use crate::host::unblock;
 use crate::watch::consumer::config::Restart;
@@ -145,15 +145,6 @@ impl Listener {
     fn describe(&self) -> String {
         self.address.map_or(format!("port {}", self.port), |ip| SocketAddr::new(ip, self.port).to_string())
     }
-}
-
-fn is_local(ip: IpAddr) -> bool {
-    let mut own = getifaddrs().into_iter().flatten().filter_map(|interface| {
-        let address = interface.address?;
-        let v4 = address.as_sockaddr_in().map(|address| IpAddr::from(address.ip()));
-        v4.or_else(|| Some(address.as_sockaddr_in6()?.ip().into()))
-    });
-    ip.is_loopback() || ip.is_unspecified() || own.any(|own| own == ip)
 }
 
 /// One spelling may have more in front: a storage account, or the container's `/rootfs`.
