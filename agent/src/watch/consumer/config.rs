@@ -155,8 +155,9 @@ fn named<K: Kind + Clone>(
 }
 
 impl Section for Consumer {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::ConsumerWatcher::new(self.clone(), context))
+    fn start(&self, context: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = super::ConsumerWatcher::new(self.clone(), context, &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -52,10 +52,10 @@ pub struct Expiry {
 }
 
 impl History {
-    /// True if the token is a new one. `started` is the start of the process, if one runs.
-    pub fn note(&mut self, token: &Token, started: Option<Uptime>) -> bool {
+    /// `started` is the start of the process, if one runs.
+    pub fn note(&mut self, token: &Token, started: Option<Uptime>) {
         let Token { expires_at, deadline, lifetime, first_seen, last_seen, .. } = *token;
-        self.add(Served { expires_at, deadline, lifetime, first_seen, last_seen }, started)
+        self.add(Served { expires_at, deadline, lifetime, first_seen, last_seen }, started);
     }
 
     fn add(&mut self, served: Served, started: Option<Uptime>) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::history::Expiry;
 use crate::duration::human;
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Findings, Gauge, Reason};
 use crate::host::clock::Uptime;
 use crate::host::process::Process;
 use crate::token::CallError;
@@ -14,7 +14,7 @@ use crate::watch::consumer::restart::{Obstacle, Progress};
 /// IMDS may have no new token until the old one has expired. A restart within this time is on time.
 pub const HANDOVER: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Seen {
     pub processes: Vec<Process>,
     /// Of the only process.
@@ -25,9 +25,26 @@ pub struct Seen {
     pub obstacle: Option<Obstacle>,
     /// Whether a process has matched in this boot.
     pub has_run: bool,
+    /// Unless the token has a deadline before then.
+    pub next_look: Uptime,
 }
 
-pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Verdict {
+pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Findings {
+    let mut findings = judge_process(config, seen, now).map_or_else(Findings::from, Findings::new);
+    findings.is_partial = findings.reasons().contains(&Reason::CheckFailed);
+    findings.look_within(seen.next_look - now);
+    if let Some(Expiry { earliest, latest, due }) = seen.expiry {
+        earliest.inspect(|end| {
+            findings.figure(Gauge::ConsumerTokenExpiry, end.to_timestamp().as_second() as f64)
+        });
+        let deadlines = earliest.into_iter().chain([due, latest, latest + HANDOVER]);
+        deadlines.filter(|&point| point > now).for_each(|point| findings.look_within(point - now));
+    }
+    findings
+}
+
+/// A healthy program gets its summary.
+fn judge_process(config: &Consumer, seen: &Seen, now: Uptime) -> Result<String, Fault> {
     let command = &config.process;
     let by_hand = "Read the program's log, and restart it by hand; the agent asks no process twice";
     let restarting = |what: &str| {
@@ -35,37 +52,37 @@ pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Verdict {
         let began = seen.restart_began.unwrap_or(now);
         let is_late = seen.expiry.is_some_and(|expiry| expiry.latest + HANDOVER <= began);
         let reason = if is_late { Reason::TokenExpired } else { Reason::TokenExpiring };
-        Verdict::new(reason, format!("`{command}` is being restarted for a new token: {what}"), "")
+        Fault::new(reason, format!("`{command}` is being restarted for a new token: {what}"), "")
     };
-    match (&seen.processes[..], &seen.progress) {
-        ([], Some(Progress::Failed(why))) => Verdict::new(
+    Err(match (&seen.processes[..], &seen.progress) {
+        ([], Some(Progress::Failed(why))) => Fault::new(
             Reason::NotRunning,
             format!("`{command}` did not come back from its restart: {why}"),
             by_hand,
         ),
         (_, Some(Progress::Failed(why))) => {
-            Verdict::new(Reason::RestartFailed, format!("the restart of `{command}` failed: {why}"), by_hand)
+            Fault::new(Reason::RestartFailed, format!("the restart of `{command}` failed: {why}"), by_hand)
         }
         (_, Some(Progress::Waiting(what))) => restarting(what),
         (_, Some(Progress::NotTriggered)) => restarting("it has not been told to stop yet"),
-        ([], _) if seen.has_run => Verdict::new(
+        ([], _) if seen.has_run => Fault::new(
             Reason::NotRunning,
             format!("`{command}` has ended, and no process matches now"),
             "Read the program's log, and start it again",
         ),
-        ([], _) => Verdict::new(
+        ([], _) => Fault::new(
             Reason::NotRunning,
             format!("no process matches `{command}`"),
             "Start the program, or compare `process` with `ps -eo args`",
         )
         .may_yet_arrive(),
         ([process], _) => match seen.expiry {
-            Some(expiry) => judge_token(config, *process, expiry, seen.obstacle.as_ref(), now),
+            Some(expiry) => return judge_token(config, *process, expiry, seen.obstacle.as_ref(), now),
             None => CallError::NoToken(config.token.clone()).check_failed(""),
         },
         (several, _) => {
             let ids: Vec<_> = several.iter().take(5).map(|process| process.pid.to_string()).collect();
-            Verdict::new(
+            Fault::new(
                 Reason::CheckFailed,
                 format!(
                     "{} processes match `{command}` ({}), so none is restarted",
@@ -75,7 +92,7 @@ pub fn judge(config: &Consumer, seen: &Seen, now: Uptime) -> Verdict {
                 "Add an argument to `process` that only one of them has",
             )
         }
-    }
+    })
 }
 
 fn judge_token(
@@ -84,7 +101,7 @@ fn judge_token(
     Expiry { earliest, latest, due }: Expiry,
     obstacle: Option<&Obstacle>,
     now: Uptime,
-) -> Verdict {
+) -> Result<String, Fault> {
     let is_imminent = config.restart.is_some() && obstacle.is_none();
     let (reason, expiry) = match earliest {
         Some(_) if is_imminent && (latest..latest + HANDOVER).contains(&now) => {
@@ -108,31 +125,31 @@ fn judge_token(
         ),
     };
     let message = format!("the token of {} (process {}) {expiry}", config.process, process.pid);
-    match (obstacle, &config.restart) {
+    Err(match (obstacle, &config.restart) {
         (Some(Obstacle { cause, hint, is_lasting: true }), _) if reason != Reason::TokenExpired => {
-            Verdict::new(
+            Fault::new(
                 Reason::RestartBlocked,
                 format!("{message}; it will never be restarted, because {cause}"),
                 hint,
             )
         }
-        _ if reason == Reason::Ok => Verdict::ok(message),
+        _ if reason == Reason::Ok => return Ok(message),
         (Some(Obstacle { cause, hint, .. }), _) => {
             let reason = if reason == Reason::TokenExpired { reason } else { Reason::RestartBlocked };
-            Verdict::new(reason, format!("{message}; it is not restarted, because {cause}"), hint)
+            Fault::new(reason, format!("{message}; it is not restarted, because {cause}"), hint)
         }
         (None, Some(_)) if now < due => {
-            Verdict::new(reason, message, "Wait: it is restarted at the end of that time")
+            Fault::new(reason, message, "Wait: it is restarted at the end of that time")
         }
         (None, Some(_)) => {
             let hint =
                 format!("Wait: it is restarted as soon as token:{} expires later than that", config.token);
-            Verdict::new(reason, message, hint)
+            Fault::new(reason, message, hint)
         }
         (None, None) => {
-            Verdict::new(reason, message, "Restart it, or set `signal` or `restart` to have that done")
+            Fault::new(reason, message, "Restart it, or set `signal` or `restart` to have that done")
         }
-    }
+    })
 }
 
 #[cfg(test)]
@@ -148,7 +165,7 @@ mod tests {
         Uptime(seconds * SECOND)
     }
 
-    fn verdict(restarts: bool, seen: &Seen, now: u32) -> Verdict {
+    fn findings(restarts: bool, seen: &Seen, now: u32) -> Findings {
         let method = Method::Signal(Signal::SIGTERM);
         let restart = Restart {
             method,
@@ -167,6 +184,11 @@ mod tests {
             restart: restarts.then_some(restart),
         };
         judge(&config, seen, at(now))
+    }
+
+    fn only(Findings { mut faults, summary, .. }: Findings) -> (Reason, String) {
+        assert!(faults.len() <= 1);
+        faults.pop().map_or((Ok, summary), |fault| (fault.reason, fault.message))
     }
 
     fn running(earliest: Option<u32>, latest: u32, due: u32) -> Seen {
@@ -202,8 +224,16 @@ mod tests {
             (true, running(None, 100, 100), 103, TokenExpired, "at least 3s ago"),
             (true, Seen { expiry: None, ..known() }, 0, CheckFailed, "no live token"),
         ] {
-            let verdict = verdict(restarts, &seen, now);
-            assert!(verdict.reason == reason && verdict.message.contains(words), "{words}: {verdict:?}");
+            let (found, message) = only(findings(restarts, &seen, now));
+            assert!(found == reason && message.contains(words), "{words}: {found} {message}");
+        }
+    }
+
+    #[test]
+    fn the_next_look_is_at_the_tokens_next_deadline() {
+        let seen = Seen { next_look: at(200), ..running(Some(90), 100, 60) };
+        for (now, next) in [(0, 60), (60, 90), (90, 100), (100, 105), (105, 200)] {
+            assert_eq!(findings(true, &seen, now).next_look, Some((next - now) * SECOND));
         }
     }
 
@@ -222,7 +252,7 @@ mod tests {
         ] {
             let one = running(Some(90), 90, 60);
             let seen = Seen { processes: one.processes.repeat(count), progress: progress.clone(), ..one };
-            assert_eq!(verdict(true, &seen, 10).reason, reason, "{count} {progress:?}");
+            assert_eq!(only(findings(true, &seen, 10)).0, reason, "{count} {progress:?}");
         }
     }
 }

@@ -3,42 +3,44 @@
 pub mod config;
 mod history;
 mod judge;
-mod memory;
 mod restart;
+mod stored;
 
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
 use history::Expiry;
-use judge::{HANDOVER, Seen, judge};
-use memory::Memory;
+use judge::{HANDOVER, Seen};
+use stored::StoredConsumer;
 
-use super::{Context, OldWatcher};
+use super::{CannotLook, Context, Driver, Mode, Now, Schedule, Stored, Watcher};
 use crate::act::restarts;
 use crate::duration::{MINUTE, SECOND};
-use crate::health::{Gauge, Reason, Reporter, Verdict};
+use crate::health::{Fault, Findings, Reason};
 use crate::host::clock::Uptime;
 use crate::host::process::{self, Process};
 use crate::token::Handle;
 use crate::watch::consumer::config::{Consumer, Login};
-use crate::watch::consumer::restart::{Obstacle, Progress};
+use crate::watch::consumer::restart::{Obstacle, Progress, record_unreadable};
 use crate::watch::etcd::config::Etcd;
 
-pub(super) struct ConsumerWatcher {
+/// Between two scans for a second process that matches.
+const LONGEST_GAP: Duration = MINUTE.saturating_mul(2);
+
+struct ConsumerWatcher {
     config: Consumer,
     context: Rc<Context>,
     name: String,
     token: Handle,
     backup_token: Option<Handle>,
-    memory: Memory,
-    /// Until the stored memory has been read, nothing is restarted and nothing overwrites it.
+    stored: Stored<StoredConsumer>,
+    state: StoredConsumer,
+    /// Until `state` has been read from `stored`, nothing is restarted and nothing overwrites it.
     loaded: Result<(), Obstacle>,
     seen: Seen,
-    /// Whether `act` is to try a restart.
-    is_ready: bool,
-    /// Whether `act` is to store `memory`.
-    is_unsaved: bool,
+    /// The next look only shows the obstacle that `act` has found, and leads to no new try.
+    has_new_obstacle: bool,
     /// What stopped the last try, where the preflight checks cannot see it.
     last_obstacle: Option<Obstacle>,
     /// The last count that etcd gave.
@@ -46,26 +48,24 @@ pub(super) struct ConsumerWatcher {
     /// When the matching processes last changed.
     changed: Uptime,
     next_scan: Uptime,
-    next_look: Uptime,
 }
 
 impl ConsumerWatcher {
-    pub fn new(config: Consumer, context: Rc<Context>) -> Self {
+    fn new(config: Consumer, context: Rc<Context>, driver: &mut Driver) -> Self {
         let backup = config.restart.as_ref().and_then(|restart| restart.kops_backup.as_ref());
         Self {
-            name: String::new(),
+            name: driver.name().into(),
             token: context.tokens.handle(&config.token),
             backup_token: backup.and_then(|backup| Some(context.tokens.handle(backup.token.as_ref()?))),
-            memory: Memory::default(),
+            stored: driver.stored(stored::file_name(driver.name())),
+            state: StoredConsumer::default(),
             loaded: Err(Obstacle::new("", "")),
             seen: Seen::default(),
-            is_ready: false,
-            is_unsaved: false,
+            has_new_obstacle: false,
             last_obstacle: None,
             voters: None,
             changed: Uptime::now(),
             next_scan: Uptime::default(),
-            next_look: Uptime::default(),
             config,
             context,
         }
@@ -87,19 +87,19 @@ impl ConsumerWatcher {
     }
 
     fn expiry(&self) -> Option<Expiry> {
-        self.memory.history.expiry(self.login(), self.only_process()?.started)
+        self.state.history.expiry(self.login(), self.only_process()?.started)
     }
 
-    async fn look(&mut self) -> io::Result<()> {
+    async fn update_seen(&mut self) -> io::Result<()> {
         self.token.tried().await;
         if self.loaded.is_err() {
-            let memory = Memory::load(&self.context.store, &self.name, &self.config).await;
-            self.loaded = memory.map(|memory| self.memory = memory);
+            let stored = self.stored.get().map_err(record_unreadable);
+            self.loaded = stored.map(|stored| self.state = stored.for_config(&self.config));
         }
         let has_changed = self.find_processes().await?;
         self.note_token();
         let started = self.only_process().map(|process| process.started);
-        let unanswered = started.filter(|&started| !self.memory.history.has_answer_since(started));
+        let unanswered = started.filter(|&started| !self.state.history.has_answer_since(started));
         if let Some(started) = unanswered.filter(|_| has_changed && self.login() == Login::Shared) {
             // The start is rounded up to a tick, and an answer before that would not count.
             tokio::time::sleep(started - Uptime::now()).await;
@@ -108,12 +108,12 @@ impl ConsumerWatcher {
             self.note_token();
         }
         self.seen.expiry = self.expiry();
-        self.seen.has_run = self.memory.last_process.is_some();
-        self.seen.progress = match &self.memory.attempt {
+        self.seen.has_run = self.state.last_process.is_some();
+        self.seen.progress = match &self.state.attempt {
             Some(attempt) => Some(attempt.progress(&self.seen.processes, self.etcd_lock()).await),
             None => self.restart_by_another().await,
         };
-        self.seen.restart_began = self.memory.attempt.as_ref().map(|attempt| attempt.began);
+        self.seen.restart_began = self.state.attempt.as_ref().map(|attempt| attempt.began);
         // Before the first post, so that the journal never promises a restart that cannot happen.
         if has_changed {
             self.seen.obstacle = self.config_obstacle().await;
@@ -123,90 +123,100 @@ impl ConsumerWatcher {
 
     /// While another section restarts the same program, its absence is no fault.
     async fn restart_by_another(&self) -> Option<Progress> {
-        let last = self.memory.last_process.filter(|_| self.seen.processes.is_empty())?;
+        let last = self.state.last_process.filter(|_| self.seen.processes.is_empty())?;
         let other = restarts::by_another(&self.context.store, &self.name, last).await.ok()??;
         (Uptime::now() < other.until).then(|| Progress::Waiting(format!("see consumer:{}", other.consumer)))
     }
 
     async fn config_obstacle(&mut self) -> Option<Obstacle> {
-        let restart = self.config.restart.clone().filter(|_| self.memory.attempt.is_none())?;
+        let restart = self.config.restart.clone().filter(|_| self.state.attempt.is_none())?;
         self.check_config(&restart, self.only_process()?).await.err()
     }
 
     /// True if they are not those of the last look. While the one process runs, a scan is rare.
     async fn find_processes(&mut self) -> io::Result<bool> {
-        let is_settled =
-            self.memory.attempt.is_none() && self.only_process().is_some_and(Process::is_running);
+        let is_settled = self.state.attempt.is_none() && self.only_process().is_some_and(Process::is_running);
         if is_settled && Uptime::now() < self.next_scan {
             return Ok(false);
         }
         let found = process::find(self.config.process.expose()).await?;
-        self.next_scan = Uptime::now() + self.interval(5, 2 * MINUTE);
+        self.next_scan = Uptime::now() + self.interval(5, LONGEST_GAP);
         let has_changed = found != self.seen.processes;
         if has_changed {
-            (self.seen.processes, self.changed) = (found, Uptime::now());
-            (self.seen.obstacle, self.last_obstacle) = (None, None);
+            self.seen.processes = found;
+            self.changed = Uptime::now();
+            self.seen.obstacle = None;
+            self.last_obstacle = None;
         }
         if let Some(&process) = self.seen.processes.last() {
-            self.is_unsaved |= self.memory.last_process.replace(process) != Some(process);
+            self.state.last_process = Some(process);
         }
         Ok(has_changed)
     }
 
     fn note_token(&mut self) {
         let Some(token) = self.token.newest() else { return };
-        let (before, started) = (self.expiry(), self.only_process().map(|process| process.started));
-        self.is_unsaved |= self.memory.history.note(&token, started) || self.expiry() != before;
+        let started = self.only_process().map(|process| process.started);
+        self.state.history.note(&token, started);
     }
 
     async fn save(&self) {
         if self.loaded.is_ok()
-            && let Err(error) = self.memory.save(&self.context.store, &self.name).await
+            && let Err(error) = self.stored.save_now(self.state.clone()).await
         {
             tracing::warn!("consumer:{}: cannot store what it has seen: {error}", self.name);
         }
     }
 
     /// Looks for obstacles as soon as the token is due, so that they show before IMDS has a new one.
-    async fn consider_restart(&mut self) {
+    /// Says whether a restart may be tried now.
+    async fn run_guards(&mut self) -> bool {
         if let Some(obstacle) = self.config_obstacle().await {
             self.seen.obstacle = Some(obstacle);
-            return;
+            return false;
         }
         let now = Uptime::now();
-        let due = self.seen.expiry.filter(|expiry| expiry.due <= now && self.memory.attempt.is_none());
+        let due = self.seen.expiry.filter(|expiry| expiry.due <= now && self.state.attempt.is_none());
         let (Some(restart), Some(process), Some(expiry)) = (&self.config.restart, self.only_process(), due)
         else {
             self.seen.obstacle = None;
-            return;
+            return false;
         };
-        let has_later_token = self.login() == Login::Own || self.memory.history.outlives(expiry, now);
+        let has_later_token = self.login() == Login::Own || self.state.history.outlives(expiry, now);
         // In the handover the agent has no token to look with, and that is no obstacle.
-        if has_later_token || self.token.current().is_some() || now >= expiry.latest + HANDOVER {
-            let obstacle = self.preflight(restart, process).await.err();
-            self.is_ready = has_later_token && obstacle.is_none();
-            self.seen.obstacle = obstacle.or(self.last_obstacle.clone());
-        } else {
+        if !has_later_token && self.token.current().is_none() && now < expiry.latest + HANDOVER {
             self.seen.obstacle.take_if(|obstacle| obstacle.is_lasting);
+            return false;
         }
+        let obstacle = self.preflight(restart, process).await.err();
+        let is_ready = has_later_token && obstacle.is_none();
+        self.seen.obstacle = obstacle.or(self.last_obstacle.clone());
+        is_ready
     }
 
-    fn post(&self, reporter: &Reporter) {
-        let expiry = self.seen.expiry.and_then(|expiry| expiry.earliest);
-        reporter.gauge(Gauge::ConsumerTokenExpiry, expiry.map(|end| end.to_timestamp().as_second() as f64));
-        reporter.post(judge(&self.config, &self.seen, Uptime::now()));
+    /// Says whether the program has been told to stop.
+    async fn restart_if_ready(&mut self) -> bool {
+        if self.run_guards().await
+            && let (Some(restart), Some(process), Some(expiry)) =
+                (self.config.restart.clone(), self.only_process(), self.seen.expiry)
+        {
+            self.last_obstacle = self.restart(&restart, process, expiry).await.err();
+            self.seen.obstacle.clone_from(&self.last_obstacle);
+            return self.last_obstacle.is_none();
+        }
+        false
     }
 
     /// The time between looks, for `looks` of them in a token's life.
     fn interval(&self, looks: u32, longest: Duration) -> Duration {
-        (self.memory.history.longest_life().unwrap_or_default() / looks).clamp(SECOND / 4, longest)
+        (self.state.history.longest_life().unwrap_or_default() / looks).clamp(SECOND / 4, longest)
     }
 
-    /// `began` is when the look did, so that no deadline is missed while it ran.
-    fn schedule(&mut self, began: Uptime) {
+    /// A process that is awaited is looked for often at first, and then less so.
+    fn next_look(&self) -> Uptime {
         let now = Uptime::now();
         let awaiting = |since: Uptime| now + ((now - since) / 10).clamp(SECOND / 10, 5 * SECOND);
-        let regular = match (&self.memory.attempt, self.only_process(), self.seen.expiry) {
+        match (&self.state.attempt, self.only_process(), self.seen.expiry) {
             (Some(attempt), ..) => awaiting(attempt.began),
             (None, None, _) => awaiting(self.changed),
             (None, _, None) => now + MINUTE,
@@ -215,62 +225,62 @@ impl ConsumerWatcher {
                 now + self.interval(20, MINUTE / 2).mul_f64(0.5 + fastrand::f64())
             }
             _ => self.next_scan,
-        };
-        let deadlines = self.seen.expiry.iter().flat_map(|expiry| {
-            [expiry.due, expiry.earliest.unwrap_or_default(), expiry.latest, expiry.latest + HANDOVER]
-        });
-        self.next_look = deadlines.filter(|&point| point > began).fold(regular, Uptime::min);
+        }
     }
 }
 
-impl OldWatcher for ConsumerWatcher {
-    async fn examine(&mut self, reporter: &Reporter) {
-        let began = Uptime::now();
-        (self.name, self.is_ready) = (reporter.subject().name().into(), false);
-        match self.look().await {
-            Ok(()) => {
-                // The guards may be slow to answer, and the token does not wait for them.
-                self.post(reporter);
-                self.consider_restart().await;
-                self.post(reporter);
-            }
-            Err(error) => {
-                self.seen = Seen::default();
-                let hint = "Look for a stuck process in `journalctl -k`";
-                reporter.post(Verdict::new(
-                    Reason::CheckFailed,
-                    format!("cannot list processes: {error}"),
-                    hint,
-                ));
-            }
-        }
-        self.schedule(began);
+impl Watcher for ConsumerWatcher {
+    type Seen = Seen;
+
+    fn schedule(&self) -> Schedule {
+        Schedule::every(LONGEST_GAP)
     }
 
-    async fn act(&mut self, reporter: &Reporter) {
-        let began = Uptime::now();
-        if std::mem::take(&mut self.is_unsaved) {
-            self.save().await;
+    async fn look(&mut self) -> Result<Seen, CannotLook> {
+        if let Err(error) = self.update_seen().await {
+            self.seen = Seen::default();
+            let hint = "Look for a stuck process in `journalctl -k`";
+            return Err(
+                Fault::new(Reason::CheckFailed, format!("cannot list processes: {error}"), hint).into()
+            );
         }
-        if self.seen.progress == Some(Progress::Done) {
-            self.finish().await;
-        } else if self.seen.progress == Some(Progress::NotTriggered) {
-            self.abandon().await;
-            self.next_look = began;
-        } else if self.is_ready
-            && let (Some(restart), Some(process), Some(expiry)) =
-                (self.config.restart.clone(), self.only_process(), self.seen.expiry)
-        {
-            self.last_obstacle = self.restart(&restart, process, expiry).await.err();
-            self.seen.obstacle.clone_from(&self.last_obstacle);
-            if self.last_obstacle.is_some() {
-                self.post(reporter);
+        // The daemon runs the guards in `act`, so that a slow one does not delay the news of an expired token.
+        if self.context.mode == Mode::Check {
+            self.run_guards().await;
+        }
+        if self.loaded.is_ok() {
+            self.stored.set(self.state.clone());
+        }
+        Ok(Seen { next_look: self.next_look(), ..self.seen.clone() })
+    }
+
+    fn judge(&self, seen: &Seen, now: &Now) -> Findings {
+        judge::judge(&self.config, seen, now.uptime)
+    }
+
+    async fn act(&mut self, seen: &Seen, _: &[Fault]) -> bool {
+        if std::mem::take(&mut self.has_new_obstacle) {
+            return false;
+        }
+        match seen.progress {
+            Some(Progress::Done) => {
+                self.finish().await;
+                false
             }
-            self.schedule(began);
+            Some(Progress::NotTriggered) => {
+                self.abandon().await;
+                true
+            }
+            _ => {
+                let has_begun = self.restart_if_ready().await;
+                let has_changed = self.seen.obstacle != seen.obstacle;
+                self.has_new_obstacle = has_changed && self.seen.obstacle.is_some();
+                has_begun || has_changed
+            }
         }
     }
 
-    async fn wait(&mut self) {
+    async fn changed(&mut self) {
         let process = self.only_process();
         let ended = async {
             match process {
@@ -281,7 +291,6 @@ impl OldWatcher for ConsumerWatcher {
         // A blocked try may ask the issuer itself, and that answer must not start the next try.
         let follows_issuer = self.seen.obstacle.is_none();
         tokio::select! {
-            () = tokio::time::sleep(self.next_look - Uptime::now()) => {}
             () = self.token.answered(), if follows_issuer => {}
             () = ended => {}
         }

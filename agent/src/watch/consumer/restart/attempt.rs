@@ -109,7 +109,8 @@ impl Attempt {
                     .map_err(|error| error.to_string())
             }
         };
-        (self.triggered, self.failure) = (Uptime::now(), outcome.err());
+        self.triggered = Uptime::now();
+        self.failure = outcome.err();
     }
 
     /// How far it has come, given the processes that match now.

@@ -1,13 +1,13 @@
 //! What must hold before a restart. Each check only reads, and fails when in doubt.
 
+use std::fmt::Display;
+
 use crate::act::{pause, restarts};
 use crate::host::process::Process;
 use crate::host::store::Store;
 use crate::remote::{Error, tls};
 use crate::watch::consumer::config::Restart;
-
-/// With fewer, there is no quorum while one is down.
-const MIN_VOTERS: usize = 3;
+use crate::watch::etcd::gate::MIN_VOTERS;
 
 /// Why there is no restart now.
 #[derive(Clone, Debug, PartialEq)]
@@ -94,7 +94,7 @@ pub async fn check_lock_is_free(restart: &Restart) -> Result<(), Obstacle> {
     holder.await.map_err(lock_unknown)?.map_or(Ok(()), |holder| Err(lock_held(&holder)))
 }
 
-pub fn record_unreadable(error: std::io::Error) -> Obstacle {
+pub fn record_unreadable(error: impl Display) -> Obstacle {
     Obstacle::new(
         format!("cannot tell whether a restart is under way: {error}"),
         "Check the disk under state_dir, and delete that file if it is damaged",
@@ -111,7 +111,7 @@ pub(super) fn taken_by(consumer: &str) -> Obstacle {
 pub(super) fn lock_held(holder: &str) -> Obstacle {
     Obstacle::new(
         format!("the etcd lock is held by {holder}"),
-        "Wait: the lock ends with that restart, or else with its lease",
+        "Wait: the lock ends with that restart or maintenance, or else with its lease",
     )
 }
 

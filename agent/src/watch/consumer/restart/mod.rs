@@ -69,20 +69,20 @@ impl ConsumerWatcher {
         let target = Target::of(old).await?;
         target.check_config(restart).await?;
         let mut attempt = Attempt::prepare(restart, &target, self.timeout(restart)).await?;
-        self.memory.attempt = Some(attempt.clone());
+        self.state.attempt = Some(attempt.clone());
         if let Err(obstacle) = self.check_under_lock(restart, &target, &attempt).await {
             self.abandon().await;
             return Err(obstacle);
         }
         tracing::info!("consumer:{}: restarting process {} for a new token", self.name, old.pid);
         // A command can outlive the agent, so it is recorded as soon as it has begun.
-        self.memory.attempt = Some(attempt.as_triggered());
+        self.state.attempt = Some(attempt.as_triggered());
         let record = async {
             tokio::task::yield_now().await;
             self.save().await;
         };
         tokio::join!(biased; attempt.trigger(&restart.method), record);
-        self.memory.attempt = Some(attempt);
+        self.state.attempt = Some(attempt);
         self.save().await;
         Ok(())
     }
@@ -94,7 +94,7 @@ impl ConsumerWatcher {
             return Err(Obstacle::new(format!("a new process could not log in: {why}"), hint));
         }
         self.note_token();
-        if !self.memory.history.outlives(expiry, Uptime::now()) {
+        if !self.state.history.outlives(expiry, Uptime::now()) {
             return Err(Obstacle::new("the issuer gives no token that expires later", hint));
         }
         Ok(())
@@ -139,7 +139,7 @@ impl ConsumerWatcher {
             until: attempt.deadline(&restart.method),
         };
         let saved = async {
-            self.memory.save(store, &self.name).await?;
+            self.stored.save_now(self.state.clone()).await?;
             restarts::begin(store, entry).await
         };
         let other = saved.await.map_err(|error| {
@@ -153,7 +153,7 @@ impl ConsumerWatcher {
 
     /// Gives up a restart whose program was not told to stop. The next try runs every check again.
     pub(super) async fn abandon(&mut self) {
-        if let Some(attempt) = &self.memory.attempt
+        if let Some(attempt) = &self.state.attempt
             && let Err(error) = attempt.unlock(self.etcd_lock()).await
         {
             tracing::warn!("consumer:{}: the etcd lock stays until its lease ends: {error}", self.name);
@@ -163,7 +163,7 @@ impl ConsumerWatcher {
 
     /// Ends a restart whose new process serves.
     pub(super) async fn finish(&mut self) {
-        let Some(attempt) = &self.memory.attempt else { return };
+        let Some(attempt) = &self.state.attempt else { return };
         let release = async {
             self.clear_stop(restarts::RECONNECT_TIME).await?;
             attempt.unlock(self.etcd_lock()).await
@@ -184,15 +184,15 @@ impl ConsumerWatcher {
         if let Err(error) = restarts::end(&self.context.store, &self.name).await {
             tracing::warn!("consumer:{}: cannot record the end of its restart: {error}", self.name);
         }
-        self.memory.attempt = None;
+        self.state.attempt = None;
         self.save().await;
     }
 
     /// For real tokens this is always the longest. It shrinks only with tokens of seconds or minutes.
     fn timeout(&self, restart: &Restart) -> Duration {
         let (life, shortest) = match restart.etcd_lock {
-            Some(_) => (self.memory.history.lifetime(), 30 * SECOND),
-            None => (self.memory.history.longest_life(), 10 * SECOND),
+            Some(_) => (self.state.history.lifetime(), 30 * SECOND),
+            None => (self.state.history.longest_life(), 10 * SECOND),
         };
         restart.timeout.unwrap_or(life.unwrap_or(MAX_TIMEOUT).clamp(shortest, MAX_TIMEOUT))
     }

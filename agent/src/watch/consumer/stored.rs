@@ -1,7 +1,5 @@
 //! What a consumer's watcher knows from before the agent last started.
 
-use std::io;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
@@ -9,14 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::history::History;
 use crate::host::clock::boot_id;
 use crate::host::process::Process;
-use crate::host::store::Store;
 use crate::watch::consumer::config::{Consumer, Method};
-use crate::watch::consumer::restart::{Attempt, Obstacle, record_unreadable};
+use crate::watch::consumer::restart::Attempt;
 
 const DIGEST_PREFIX: &str = "sha256:";
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Memory {
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredConsumer {
     boot_id: String,
     /// The identity that the tokens in `history` belong to.
     #[serde(rename = "whose")]
@@ -30,12 +27,12 @@ pub struct Memory {
     pub last_process: Option<Process>,
 }
 
-impl Memory {
-    pub async fn load(store: &Store, name: &str, config: &Consumer) -> Result<Self, Obstacle> {
-        let stored = store.load::<Self>(&file_name(name)).await.map_err(record_unreadable)?;
+impl StoredConsumer {
+    /// Keeps what still holds in this boot, and under this config.
+    pub fn for_config(self, config: &Consumer) -> Self {
         let boot_id = boot_id();
         // No process outlives a boot, and a lease runs out by itself.
-        let mut stored = stored.filter(|stored| stored.boot_id == boot_id).unwrap_or_default();
+        let mut stored = if self.boot_id == boot_id { self } else { Self::default() };
         // Earlier releases stored the words themselves.
         if !stored.restart_key.iter().all(|word| word.starts_with(DIGEST_PREFIX)) {
             stored.restart_key = digests(&stored.restart_key);
@@ -46,11 +43,7 @@ impl Memory {
         let attempt = stored.attempt.filter(|_| stored.restart_key == restart_key);
         let is_same_program = stored.restart_key.starts_with(&digests(config.process.expose()));
         let last_process = stored.last_process.filter(|_| is_same_program);
-        Ok(Self { boot_id, identity_key, history, restart_key, attempt, last_process })
-    }
-
-    pub async fn save(&self, store: &Store, name: &str) -> io::Result<()> {
-        store.save(&file_name(name), self).await
+        Self { boot_id, identity_key, history, restart_key, attempt, last_process }
     }
 }
 
@@ -69,6 +62,6 @@ fn digests(words: &[String]) -> Vec<String> {
     words.iter().map(|word| format!("{DIGEST_PREFIX}{}", BASE64_STANDARD.encode(salted(word)))).collect()
 }
 
-fn file_name(name: &str) -> String {
+pub fn file_name(name: &str) -> String {
     format!("consumer-{name}")
 }
