@@ -1,38 +1,11 @@
 #cloud-config
-# hostkeel on a kubeadm control-plane VM with stacked etcd. Fill in the words in capitals, the package's URL
-# and your podSubnet. Run kubeadm within 15 minutes of it. With Cluster API, use cluster-api.yaml.
+# hostkeel on a kubeadm control-plane VM with stacked etcd. Fill in the package's URL and checksum.
+# The agent finds the control plane once kubeadm has run. With Cluster API, use cluster-api.yaml.
 write_files:
   # packaging/examples/kubeadm.toml explains each section, and has more.
   - path: /etc/hostkeel/conf.d/10-cluster.toml
     content: |
       startup_grace = "15m"
-
-      [mount.etcd]
-      path = "/var/lib/etcd"
-      dedicated = false
-
-      [etcd.main]
-      url = "https://127.0.0.1:2379"
-      ca = "/etc/kubernetes/pki/etcd/ca.crt"
-      cert = "/etc/kubernetes/pki/apiserver-etcd-client.crt"
-      key = "/etc/kubernetes/pki/apiserver-etcd-client.key"
-
-      [cert.control-plane]
-      paths = [
-        "/etc/kubernetes/pki/*.crt",
-        "/etc/kubernetes/pki/etcd/*.crt",
-        "/etc/kubernetes/admin.conf",
-        "/etc/kubernetes/controller-manager.conf",
-        "/etc/kubernetes/kubelet.conf",
-        "/etc/kubernetes/scheduler.conf",
-      ]
-
-      [reach.apiserver]
-      url = "tcp://127.0.0.1:6443"
-
-      [route.pods]
-      within = "10.244.0.0/16"
-      max_state = "warn"
 
 runcmd:
   - - sh

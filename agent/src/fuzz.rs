@@ -48,7 +48,7 @@ pub fn parse(scratch: &Path, input: &[u8]) {
             saved("etc/kubernetes/manifests/pod.yaml");
             saved("etc/rancher/k3s/config.yaml");
             saved("var/lib/rancher/k3s/server/db/etcd/config");
-            crate::init::compose(&scratch.join("n"), None);
+            crate::node::Layout::read(&scratch.join("n"));
         }
         b'p' => drop(file::content::Content::parse(bytes.into())),
         b'q' => drop(crate::remote::quote(&text, &["secret"])),

@@ -1,6 +1,6 @@
 //! hostkeel keeps cloud tokens fresh, and watches the disks and routes of a control-plane VM.
 //!
-//! Each module uses only those listed after it: `cli`, `init`, `daemon`, `report`, `watch`, `token`, `act`,
+//! Each module uses only those listed after it: `cli`, `daemon`, `report`, `node`, `watch`, `token`, `act`,
 //! `remote`, `host`, `health`, `config`, `input`, `yaml`, `duration`, `text`.
 
 mod act;
@@ -14,8 +14,8 @@ pub mod fuzz;
 #[allow(dead_code, unused_imports)] // TRANSITION
 mod health;
 mod host;
-mod init;
 mod input;
+mod node;
 #[cfg(feature = "reference")]
 #[doc(hidden)]
 pub mod reference;

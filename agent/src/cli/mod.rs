@@ -3,6 +3,7 @@
 mod accept;
 mod backup;
 mod check;
+mod config;
 mod exit;
 mod explain;
 mod init;
@@ -25,8 +26,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use exit::{Exit, Failure, Outcome};
 
-use crate::config;
+use crate::config::{DEFAULT_PATH, Subject};
 use crate::daemon::control::{self, Request, Response};
+use crate::node;
 use crate::remote::azure::imds;
 use crate::text::printable;
 use crate::watch::Config;
@@ -39,7 +41,7 @@ use crate::watch::Config;
 )]
 struct Cli {
     /// The config file; conf.d/*.toml beside it is merged in
-    #[arg(long, global = true, value_name = "FILE", default_value = config::DEFAULT_PATH)]
+    #[arg(long, global = true, value_name = "FILE", default_value = DEFAULT_PATH)]
     config: PathBuf,
     #[command(subcommand)]
     command: Command,
@@ -61,7 +63,9 @@ enum Command {
     Report,
     /// Check the config and the credential files that it names, with no network
     Validate,
-    /// Look at this host and print a config for it
+    /// Print the sections in effect, and where each value came from
+    Config,
+    /// Print what is left to decide about this node, such as its cloud login
     Init(init::Args),
     /// Print a live token
     Token(token::Args),
@@ -125,19 +129,22 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
     match command {
         Command::Run => Box::pin(run::run(path)).await,
         Command::Status(args) => Box::pin(status::run(args, &Agent::find(path)?)).await,
-        Command::Check(args) => Box::pin(check::run(args, &Config::load(path)?)).await,
+        Command::Check(args) => Box::pin(check::run(args, &node::load(path).await?.config)).await,
         Command::Wait(args) => wait::run(args, &Agent::find(path)?).await,
         Command::Explain(args) => explain::run(args),
         Command::Report => Box::pin(report::run(path)).await,
-        Command::Validate => validate::run(path),
+        Command::Validate => Box::pin(validate::run(path)).await,
+        Command::Config => Box::pin(config::run(path)).await,
         Command::Init(args) => Box::pin(init::run(args, path)).await,
         Command::Token(args) => token::print(args, &Agent::find(path)?).await,
         Command::Exec(args) => token::exec(args, &Agent::find(path)?).await,
         Command::Refresh(args) => refresh::run(args, &Agent::find(path)?).await,
-        Command::Routes(args) => Box::pin(routes::run(args, &Config::load(path)?)).await,
+        Command::Routes(args) => Box::pin(routes::run(args, &node::load(path).await?.config)).await,
         Command::Backup(args) => Box::pin(backup::run(args, path)).await,
-        Command::Accept(args) => Box::pin(accept::run(args, &Config::load(path)?)).await,
-        Command::Maintenance(command) => Box::pin(maintenance::run(command, &Config::load(path)?)).await,
+        Command::Accept(args) => Box::pin(accept::run(args, &node::load(path).await?.config)).await,
+        Command::Maintenance(command) => {
+            Box::pin(maintenance::run(command, &node::load(path).await?.config)).await
+        }
         Command::Silence(args) => pause::silence(args, &Agent::find(path)?).await,
         Command::Pause(args) => pause::pause(args, &Agent::find(path)?).await,
         Command::Resume => pause::resume(&Agent::find(path)?).await,
@@ -156,8 +163,9 @@ struct Agent {
 }
 
 impl Agent {
+    /// It reads none of the node's files, since their disk may hang.
     fn find(path: &Path) -> Result<Self, Failure> {
-        Ok(match Config::load(path) {
+        Ok(match node::load_written(path) {
             Ok(config) => Self { config, config_error: None },
             Err(error) => Self { config: Config::salvage(path)?, config_error: Some(error.to_string()) },
         })
@@ -176,7 +184,7 @@ impl Agent {
 
     fn expect_token(&self, name: &str) -> Result<(), Failure> {
         match self.config_error {
-            Some(_) => config::Subject::of_section("token", name).map(drop).map_err(Failure::usage),
+            Some(_) => Subject::of_section("token", name).map(drop).map_err(Failure::usage),
             None => self.config.token(name).map(drop).map_err(Failure::usage),
         }
     }

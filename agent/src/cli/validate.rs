@@ -3,17 +3,27 @@
 use std::path::Path;
 
 use super::{Exit, Outcome, output};
+use crate::config::Fragments;
+use crate::node::Effective;
 use crate::remote::webhook::Webhook;
 use crate::report::node;
 use crate::text::printable;
 use crate::token::endpoint;
-use crate::watch::{Config, kubernetes};
+use crate::watch::kubernetes;
 use crate::{daemon, remote};
 
-pub fn run(path: &Path) -> Outcome {
-    let config = Config::load(path)?;
+pub async fn run(path: &Path) -> Outcome {
+    let Effective { config, found, drift, needless } = crate::node::load(path).await?;
+    let written = Fragments::load(path)?.merged;
     let mut warnings: Vec<String> =
         daemon::require_tmpfs(&config).err().iter().map(ToString::to_string).collect();
+    warnings.extend(drift.into_iter().map(|fault| fault.message));
+    warnings.extend(
+        needless.iter().map(|name| format!("[{name}] turns off a section that this node does not have")),
+    );
+    // A broken file of the node is no mistake in the config.
+    let only_found = found.iter().filter(|section| written.at(&section.table()).is_none());
+    let only_found = Vec::from_iter(only_found.map(|section| format!("{}:{}", section.kind, section.name)));
     let mut errors = Vec::new();
     let sections = config.sections.iter().map(|(subject, section)| (subject.to_string(), section.validate()));
     let report =
@@ -24,6 +34,7 @@ pub fn run(path: &Path) -> Outcome {
         match outcome {
             Ok(notes) => warnings.extend(notes.iter().map(|note| format!("{subject}: {note}"))),
             Err(remote::Error::Absent(why)) => warnings.push(format!("{subject}: {why}")),
+            Err(error) if only_found.contains(&subject) => warnings.push(format!("{subject}: {error}")),
             Err(error) => errors.push(format!("{subject}: {error}")),
         }
     }

@@ -25,7 +25,7 @@ impl Origin {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Value {
     Text(String),
     /// As it was written, so that `0o640` can be told from `640`.
@@ -52,14 +52,14 @@ impl Value {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub key: String,
     pub value: Value,
     pub origin: Origin,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Table {
     /// The dotted name with a final dot, or nothing at the top level.
     pub(super) prefix: String,
@@ -87,12 +87,18 @@ impl Table {
     }
 
     /// Tables merge by key; any other later value replaces the earlier one.
-    pub(super) fn merge(&mut self, later: Self) {
+    pub fn merge(&mut self, later: Self) {
         for entry in later.entries {
             match self.position(&entry.key) {
                 Err(at) => self.entries.insert(at, entry),
                 Ok(at) => match (&mut self.entries[at].value, entry.value) {
-                    (Value::Table(old), Value::Table(new)) => old.merge(*new),
+                    (Value::Table(old), Value::Table(new)) => {
+                        // An error about the whole table belongs in a file that the operator can open.
+                        if old.origin.file.is_relative() {
+                            old.origin = new.origin.clone();
+                        }
+                        old.merge(*new);
+                    }
                     (_, value) => self.entries[at] = Entry { value, ..entry },
                 },
             }
@@ -113,6 +119,42 @@ impl Table {
             Some(Value::Table(table)) => Ok(Some(table)),
             Some(_) => Err(self.error(key, format_args!("must be a table, as in [{}{key}]", self.prefix))),
         }
+    }
+
+    /// The table that these keys lead to.
+    pub fn at(&self, path: &[&str]) -> Option<&Table> {
+        path.iter().try_fold(self, |table, key| table.table(key).ok()?)
+    }
+
+    pub fn remove(&mut self, path: &[&str]) {
+        let Some((key, rest)) = path.split_first() else { return };
+        let Ok(at) = self.position(key) else { return };
+        match &mut self.entries[at].value {
+            _ if rest.is_empty() => drop(self.entries.remove(at)),
+            Value::Table(table) => table.remove(rest),
+            _ => {}
+        }
+    }
+
+    /// The value as it is written, unchecked.
+    pub fn value(&self, key: &str) -> Option<serde_json::Value> {
+        self.entry(key).map(|entry| entry.value.to_json())
+    }
+
+    /// The key's string, or the strings of its list.
+    pub fn texts(&self, key: &str) -> Vec<String> {
+        let value = self.value(key).unwrap_or_default();
+        let items = value.as_array().into_iter().flatten().chain([&value]);
+        items.filter_map(|item| Some(item.as_str()?.trim().into())).collect()
+    }
+
+    /// `FILE:LINE`
+    pub fn place(&self, key: &str) -> Option<String> {
+        self.entry(key).map(|Entry { origin, .. }| format!("{}:{}", origin.file.display(), origin.line))
+    }
+
+    pub fn is_disabled(&self) -> bool {
+        self.value("enabled").is_some_and(|value| value == false)
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {

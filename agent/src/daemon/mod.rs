@@ -17,6 +17,7 @@ use std::path::Path;
 use anyhow::Context;
 use claim::Claim;
 pub use claim::require_tmpfs;
+pub use reload::NODE_LIMIT;
 use sd_notify::NotifyState;
 pub use sections::Runner;
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,6 +28,7 @@ use crate::health::{Board, Troubles};
 use crate::host::changes::Changes;
 use crate::host::clock::ClockSteps;
 use crate::host::{http_server, store};
+use crate::node::{Effective, Follower};
 use crate::report::{log, systemd};
 use crate::watch::Config;
 use crate::watch::Mode;
@@ -38,7 +40,8 @@ struct Daemon {
 }
 
 /// Runs until SIGTERM or SIGINT. A panic outside the supervised tasks ends the process.
-pub async fn run(config_path: &Path, config: Config) -> anyhow::Result<()> {
+pub async fn run(config_path: &Path, node: Follower, first: Effective) -> anyhow::Result<()> {
+    let config = &first.config;
     supervise::log_panics();
     // A core dump would put tokens on a disk, and LimitCORE= does not hold where dumps are piped.
     let _ = nix::sys::prctl::set_dumpable(false);
@@ -49,14 +52,14 @@ pub async fn run(config_path: &Path, config: Config) -> anyhow::Result<()> {
     let claim = Claim::take(&config.runtime_dir)?;
     store::sweep_drafts(&store::private_dir(&config.runtime_dir));
     let listener = requests::listen(&config.runtime_dir)?;
-    let daemon = Daemon::new(&config);
+    let daemon = Daemon::new(config);
     tracing::info!("hostkeel {} is starting", env!("CARGO_PKG_VERSION"));
 
     let Daemon { runner, troubles, .. } = &daemon;
     let work = async {
         tokio::join!(
             biased;
-            daemon.follow_config(config_path, &config, hangups),
+            daemon.follow_config(config_path, node, &first, hangups),
             daemon.follow_clock(),
             daemon.end_startup_grace(),
             own_health::keep(runner, troubles),

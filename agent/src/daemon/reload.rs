@@ -1,4 +1,4 @@
-//! Applies the config: at the start, and on each SIGHUP.
+//! Applies the config: at the start, on each SIGHUP, and when the node changes.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,22 +9,37 @@ use tokio::time::timeout;
 
 use super::services::Services;
 use super::{Daemon, own_health, require_tmpfs};
-use crate::health::{Reason, Verdict};
+use crate::config::Fragments;
+use crate::health::{Fault, Reason, Trouble};
 use crate::host::unblock;
+use crate::node::{Effective, Follower};
 use crate::report::systemd;
+use crate::text::name_some;
 use crate::token::config::Token;
 use crate::watch::Config;
 
 /// An outage must not hold up boot. A little under 10 s, which is the promise.
 const READY_WITHIN: Duration = Duration::from_millis(9500);
 
+/// How long a start or a reload waits for the node's files. Then it goes on with the sections found earlier.
+pub const NODE_LIMIT: Duration = Duration::from_secs(1);
+
 impl Daemon {
-    pub(super) async fn follow_config(&self, path: &Path, first: &Config, mut hangups: Signal) {
+    pub(super) async fn follow_config(
+        &self,
+        path: &Path,
+        mut node: Follower,
+        effective: &Effective,
+        mut hangups: Signal,
+    ) {
         let (mut services, refusal) = (Services::default(), self.troubles.entry("reload"));
-        services.converge(first, &self.runner, &self.troubles).await;
+        let (drift, unread) = (self.troubles.entry("drift"), self.troubles.entry("node files"));
+        let first = &effective.config;
+        node.use_store(self.runner.context.store.clone());
+        self.apply(effective, &mut node, &mut services, &drift).await;
         refusal.set(first.broken_link.as_ref().map(|link| {
             let message = format!("{} is a broken symlink, so its sections do not run", link.display());
-            Verdict::new(
+            Fault::new(
                 Reason::ReloadRefused,
                 message,
                 "Correct the link, and run `systemctl reload hostkeel`",
@@ -39,39 +54,84 @@ impl Daemon {
         let _ = timeout(READY_WITHIN, first_attempts).await;
         loop {
             systemd::notify(&[NotifyState::Ready]).await;
-            hangups.recv().await;
+            loop {
+                tokio::select! {
+                    biased;
+                    _ = hangups.recv() => break,
+                    () = node.changed(&self.runner.context.changes) => {}
+                }
+                unread.set((!node.is_current).then(files_do_not_answer));
+                if node.is_current {
+                    tracing::info!("following a change of this node; `hostkeel config` shows the sections");
+                }
+                if let Ok(effective) = node.effective() {
+                    self.apply(&effective, &mut node, &mut services, &drift).await;
+                }
+            }
             let since = NotifyState::monotonic_usec_now();
             systemd::notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>()).await;
-            let loaded = load_again(path, first, had_files).await;
-            if let Ok(config) = &loaded {
-                had_files = !config.config_files.is_empty();
-                services.converge(config, &self.runner, &self.troubles).await;
-            }
+            let loaded = match load_again(path, &node, first, had_files).await {
+                Ok((reloaded, effective)) => {
+                    node = reloaded;
+                    had_files = !effective.config.config_files.is_empty();
+                    unread.set(None);
+                    self.apply(&effective, &mut node, &mut services, &drift).await;
+                    Ok(())
+                }
+                Err(fault) => Err(fault),
+            };
             refusal.set(loaded.as_ref().err().cloned());
             own_health::post(&self.runner, &self.troubles).await;
             match &loaded {
-                Ok(_) => tracing::info!("reloaded the config"),
+                Ok(()) => tracing::info!("reloaded the config"),
                 // The condition stays the same, so it makes no entry.
-                Err(verdict) if was_refused => tracing::warn!("{}", verdict.message),
+                Err(fault) if was_refused => tracing::warn!("{}", fault.message),
                 Err(_) => {}
             }
             was_refused = loaded.is_err();
         }
     }
+
+    async fn apply(
+        &self,
+        effective: &Effective,
+        node: &mut Follower,
+        services: &mut Services,
+        drift: &Trouble,
+    ) {
+        services.converge(&effective.config, &self.runner, &self.troubles).await;
+        let message = name_some(&effective.drift, |fault| fault.message.clone());
+        drift.set(effective.drift.first().map(|first| Fault { message, ..first.clone() }));
+        node.remember().await;
+    }
 }
 
-async fn load_again(path: &Path, first: &Config, had_files: bool) -> Result<Config, Verdict> {
+fn files_do_not_answer() -> Fault {
+    Fault::new(
+        Reason::CheckFailed,
+        "this node's files do not answer, so the agent does not follow their changes",
+        "Run `hostkeel status mount` to find the disk that hangs",
+    )
+}
+
+async fn load_again(
+    path: &Path,
+    node: &Follower,
+    first: &Config,
+    had_files: bool,
+) -> Result<(Follower, Effective), Fault> {
     let refused = |why: &str, hint| {
-        Verdict::new(
-            Reason::ReloadRefused,
-            format!("reload refused, and the old config runs on: {why}"),
-            hint,
-        )
+        Fault::new(Reason::ReloadRefused, format!("reload refused, and the old config runs on: {why}"), hint)
     };
     let bad =
         |why: String| refused(&why, "Correct it, check it with `hostkeel validate`, and send SIGHUP again");
     let own_path = path.to_owned();
-    let config = unblock(move || Config::load(&own_path)).await.map_err(|error| bad(error.to_string()))?;
+    let written = unblock(move || Fragments::load(&own_path)).await;
+    let mut node =
+        written.and_then(|written| node.with_config(written)).map_err(|error| bad(error.to_string()))?;
+    node.look(NODE_LIMIT).await;
+    let effective = node.checked().map_err(|error| bad(error.to_string()))?;
+    let config = &effective.config;
     if let Some(link) = &config.broken_link {
         return Err(bad(format!("{} is a broken symlink", link.display())));
     }
@@ -85,5 +145,6 @@ async fn load_again(path: &Path, first: &Config, had_files: bool) -> Result<Conf
             "Run `systemctl restart hostkeel`",
         ));
     }
-    require_tmpfs(&config).map_err(|error| bad(error.to_string())).map(|()| config)
+    require_tmpfs(config).map_err(|error| bad(error.to_string()))?;
+    Ok((node, effective))
 }

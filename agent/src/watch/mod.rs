@@ -35,7 +35,7 @@ use std::time::Duration;
 pub use driver::Driver;
 #[allow(unused_imports)] // TRANSITION
 use driver::{CannotLook, Now, Schedule, Stored, Watcher};
-pub use sections::{Config, Kind, Section};
+pub use sections::{Config, Kind, Merged, Section};
 use sections::{KindEntry, kind};
 use tokio::sync::watch::Sender;
 

@@ -76,7 +76,7 @@ pub const fn kind<K: Kind>() -> KindEntry {
     KindEntry {
         name: K::NAME,
         read: |reader, table, config| {
-            let section = K::from_keys(reader.read(table, &["max_state"])?, config);
+            let section = K::from_keys(reader.read(table, &["enabled", "max_state"])?, config);
             Ok(Arc::new(section.map_err(|BadKey { key, why }| table.error(key, why))?))
         },
         #[cfg(feature = "reference")]
@@ -105,6 +105,18 @@ pub struct Config {
     pub broken_link: Option<PathBuf>,
 }
 
+/// What [`Config::merge`] gives.
+pub struct Merged {
+    pub config: Config,
+    /// The found sections that are not valid, or do not go with the written keys.
+    pub unused: BTreeSet<Subject>,
+    /// Why written sections are left out.
+    pub skipped: Vec<Error>,
+}
+
+/// The tables that have no name, and can be turned off as a section can.
+const UNNAMED_TABLES: [&str; 4] = ["heartbeat", "identity_endpoint", "kubernetes", "metrics"];
+
 impl Deref for Config {
     type Target = Settings;
 
@@ -115,6 +127,7 @@ impl Deref for Config {
 
 impl Config {
     /// Reads `path`, which need not exist, and the drop-ins beside it.
+    #[allow(dead_code)] // TRANSITION: make it `cfg(test)`. Commands use `node::load`.
     pub fn load(path: &Path) -> Result<Self, Error> {
         Self::read(Fragments::load(path)?)
     }
@@ -134,45 +147,75 @@ impl Config {
         Ok(config)
     }
 
-    fn read(Fragments { merged, files, broken_link }: Fragments) -> Result<Self, Error> {
+    fn read(written: Fragments) -> Result<Self, Error> {
+        let nothing = Fragments::of_text(Path::new("/"), "")?.merged;
+        let Merged { config, skipped, .. } = Self::merge(&written, &nothing)?;
+        skipped.into_iter().next().map_or(Ok(config), Err)
+    }
+
+    /// Reads `written` over `found`, key by key. Where the two together are not valid, `written` counts alone.
+    pub fn merge(written: &Fragments, found: &Table) -> Result<Merged, Error> {
+        let mut both = found.clone();
+        both.merge(written.merged.clone());
         let reader = Reader::default();
-        let settings = reader.read(&merged, &Vec::from_iter(KINDS.iter().map(|kind| kind.name)))?;
+        let mut skipped = Vec::new();
+        let settings = read_settings(both.clone(), &reader).or_else(|error| {
+            read_settings(written.merged.clone(), &reader).or_else(|_| {
+                // The node gives the key that `[kubernetes]` requires, so that table may have to wait.
+                let mut rest = both.clone();
+                rest.remove(&["kubernetes"]);
+                skipped.push(error);
+                read_settings(rest, &reader)
+            })
+        })?;
+        let broken_link = written.broken_link.clone();
         let mut config =
             Self { settings, sections: BTreeMap::new(), warn_only: BTreeSet::new(), broken_link };
-        if let Some((heartbeat, table)) = config.heartbeat.as_ref().zip(merged.table("heartbeat")?) {
-            Webhook::of_heartbeat(heartbeat).map_err(|BadKey { key, why }| table.error(key, why))?;
-        }
+        let mut unused = BTreeSet::new();
+        let mut count = 0;
         for kind in KINDS {
-            if let Some(tables) = merged.table(kind.name)? {
-                tables.keys().try_for_each(|name| config.add(kind, tables, name, &reader))?;
+            let Some(tables) = both.table(kind.name)? else { continue };
+            for name in tables.keys().filter(|name| !tables.at(&[name]).is_some_and(Table::is_disabled)) {
+                let own = written.merged.at(&[kind.name]).filter(|own| own.value(name).is_some());
+                count += usize::from(own.is_some());
+                if count > MAX_SECTIONS {
+                    let why = format_args!("the config is over the limit of {MAX_SECTIONS} sections");
+                    return Err(tables.error(name, why));
+                }
+                let Err(error) = config.add(kind, tables, name, &reader) else { continue };
+                unused.insert(Subject::new(kind.name, name));
+                if own.is_some_and(|own| config.add(kind, own, name, &reader).is_err()) {
+                    skipped.push(error);
+                }
             }
         }
         if config.watch_host {
-            config.sections.insert(Subject::host_mounts(), Arc::new(mount::config::HostMounts::of(&config)));
-            config
-                .sections
-                .insert(Subject::kernel_routes(), Arc::new(route::config::KernelRoutes::of(&config)));
+            let mounts: Arc<dyn Section> = Arc::new(mount::config::HostMounts::of(&config));
+            let routes: Arc<dyn Section> = Arc::new(route::config::KernelRoutes::of(&config));
+            for (subject, section) in [(Subject::host_mounts(), mounts), (Subject::kernel_routes(), routes)] {
+                if !both.at(&[subject.kind(), subject.name()]).is_some_and(Table::is_disabled) {
+                    config.sections.insert(subject, section);
+                }
+            }
         }
-        (config.settings.config_files, config.settings.secret_files) = (files, reader.secret_files.take());
-        Ok(config)
+        config.settings.config_files = written.files.clone();
+        config.settings.secret_files = reader.secret_files.take();
+        Ok(Merged { config, unused, skipped })
     }
 
     fn add(&mut self, kind: &KindEntry, tables: &Table, name: &str, reader: &Reader) -> Result<(), Error> {
-        if self.sections.len() == MAX_SECTIONS {
-            return Err(
-                tables.error(name, format_args!("the config is over the limit of {MAX_SECTIONS} sections"))
-            );
-        }
         let subject = Subject::of_section(kind.name, name).map_err(|why| tables.error(name, why))?;
         let Ok(Some(table)) = tables.table(name) else {
             return Err(
                 tables.error(name, format_args!("belongs in a named section, as in [{}.NAME]", kind.name))
             );
         };
-        self.sections.insert(subject.clone(), (kind.read)(reader, table, self)?);
+        let section = (kind.read)(reader, table, self)?;
+        reader.read_key::<bool>(table, "enabled")?;
         if reader.read_key(table, "max_state")? == Some(MaxState::Warn) {
-            self.warn_only.insert(subject);
+            self.warn_only.insert(subject.clone());
         }
+        self.sections.insert(subject, section);
         Ok(())
     }
 
@@ -189,4 +232,18 @@ impl Config {
     pub fn token(&self, name: &str) -> Result<&Token, NoSection> {
         self.get(name)
     }
+}
+
+fn read_settings(mut table: Table, reader: &Reader) -> Result<Settings, Error> {
+    for name in UNNAMED_TABLES {
+        match table.table(name)?.map(|own| reader.read_key(own, "enabled")).transpose()?.flatten() {
+            Some(false) => table.remove(&[name]),
+            Some(true) | None => table.remove(&[name, "enabled"]),
+        }
+    }
+    let settings: Settings = reader.read(&table, &Vec::from_iter(KINDS.iter().map(|kind| kind.name)))?;
+    if let Some((heartbeat, own)) = settings.heartbeat.as_ref().zip(table.table("heartbeat")?) {
+        Webhook::of_heartbeat(heartbeat).map_err(|BadKey { key, why }| own.error(key, why))?;
+    }
+    Ok(settings)
 }

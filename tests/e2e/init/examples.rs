@@ -13,7 +13,7 @@ fn each_validates_as_it_stands_and_with_all_its_options_and_restarts_nothing() {
             let is_setting = |line: &&str| line.starts_with('[') || line.split(' ').nth(1) == Some("=");
             let options = text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
             for config in [&text, &options.collect::<Vec<_>>().join("\n")] {
-                Agent::new(config).cli(&["validate"]).success();
+                Agent::new(&format!("watch_host = true\n{config}")).cli(&["validate"]).success();
             }
         }
     });

@@ -1,6 +1,7 @@
-//! `hostkeel init`, and the example configs.
+//! What the agent finds on a node, `hostkeel init`, and the example configs.
 
 mod examples;
+mod found;
 mod kops;
 mod kubeadm;
 mod printed;

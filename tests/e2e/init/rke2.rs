@@ -100,6 +100,7 @@ fn k3s_goes_by_the_flags_in_its_unit_and_says_why_it_has_no_etcd() {
             .file("/etc/systemd/system/k3s.service", unit)
             .file("/etc/rancher/k3s/config.yaml", "https-listen-port: 7443\ncluster-cidr: [10.1.0.0/16]\n")
             .file("/srv/k3s/server/cred/controller.kubeconfig", "")
+            .file("/srv/k3s/server/db/etcd/name", "")
             .file("/srv/k3s/server/db/state.db", "");
         let config = Printed::by(&tree);
         config.assert_says("keeps its data in SQLite");
@@ -107,7 +108,7 @@ fn k3s_goes_by_the_flags_in_its_unit_and_says_why_it_has_no_etcd() {
         assert!(config.section("reach.apiserver").starts_with("url=https://127.0.0.1:7443/readyz"));
         assert!(config.section("route.pods").starts_with("within=10.60.0.0/16"));
 
-        let tree = tree.file("/srv/k3s/server/db/etcd/name", "");
+        let tree = tree.file("/srv/k3s/server/db/etcd/member/wal/0.wal", "");
         let config = Printed::by(&tree);
         config.assert_says("A guess: etcd's config file was not found");
         assert!(config.section("backup.local").contains("max_age=90m"));
@@ -137,8 +138,10 @@ fn the_etcd_section_works_on_a_real_etcd_that_is_set_up_as_k3s_does() {
         etcd.arg("--config-file").arg(server.join("db/etcd/config")).stderr(std::process::Stdio::null());
         let _etcd = Background::spawn(&mut etcd);
 
-        let tree = Tree::plain()
-            .file("/etc/rancher/k3s/config.yaml", format!("data-dir: {}\n", data.path().display()));
+        let tree = Tree::plain().file(
+            "/etc/rancher/k3s/config.yaml",
+            format!("data-dir: {}\ncluster-init: true\n", data.path().display()),
+        );
         fs::create_dir(tree.root() + "/dev").unwrap();
         std::os::unix::fs::symlink("/dev/shm", tree.root() + "/dev/shm").unwrap();
         let agent = Agent::running(&Printed::by(&tree).0.replace("[etcd.main]", "[etcd.main]\nevery = '1s'"));

@@ -20,10 +20,16 @@ fn it_overwrites_neither_a_file_nor_a_setting() {
         assert!(!printed.contains("startup_grace"));
         agent.cli(&["validate"]).success();
 
+        agent.write("conf.d/own.toml", "[backup.own]\nurl = 'file:///backups'\netcd = 'main'\n");
+        let edited = printed.replace("# signal", "# edited\n# signal");
+        agent.write(DROP_IN, &edited);
+        agent.cli(&arguments).success();
+        assert_eq!(fs::read_to_string(agent.path(DROP_IN)).unwrap(), edited);
+
         agent.write(DROP_IN, "# edited\n");
-        let again = agent.cli(&arguments);
-        assert!(again.code == 1 && again.stderr.contains("it exists"), "{again:?}");
-        assert_eq!(fs::read_to_string(agent.path(DROP_IN)).unwrap(), "# edited\n");
+        agent.cli(&arguments).success();
+        assert!(fs::read_to_string(agent.path(DROP_IN)).unwrap().starts_with("# edited\n"));
+        agent.cli(&["validate"]).success();
     });
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use settings::Redacted;
+pub use settings::Redacted;
 use tokio::time::timeout;
 
 use super::{Agent, Exit, Failure, Outcome, output, status};
@@ -31,7 +31,12 @@ pub async fn run(path: &Path) -> Outcome {
     let read =
         timeout(FIRST_STEPS, unblock(move || (Agent::find(&own_path), Redacted::read(&own_path)))).await;
     let stuck = || Failure::unknown(format!("reading {} hangs", path.display()));
-    let (agent, settings) = read.unwrap_or_else(|_| (Err(stuck()), Redacted::default()));
+    let (mut agent, settings) = read.unwrap_or_else(|_| (Err(stuck()), Redacted::default()));
+    if agent.is_ok()
+        && let Ok(Ok(effective)) = timeout(FIRST_STEPS, crate::node::load(path)).await
+    {
+        agent = Ok(Agent { config: effective.config, config_error: None });
+    }
     let answer = match &agent {
         Ok(agent) => timeout(FIRST_STEPS, status::conditions(agent))
             .await

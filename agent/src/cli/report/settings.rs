@@ -53,7 +53,7 @@ impl Redacted {
         secrets.fold(text, |text, secret| text.replace(secret, HIDDEN))
     }
 
-    fn hide_in(&mut self, table: &str, key: &str, value: &mut Value) {
+    pub fn hide_in(&mut self, table: &str, key: &str, value: &mut Value) {
         let has_secret_url = SECRET_URL_TABLES.contains(&table.split('.').next().unwrap_or_default());
         let items = match value {
             Value::Array(items) => items.iter_mut().collect(),

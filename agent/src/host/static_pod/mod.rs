@@ -31,11 +31,6 @@ pub fn read_all(directory: &str) -> impl Iterator<Item = (PathBuf, Pod)> + use<>
 
 impl Pod {
     /// `None` for a pod that is not of the control plane.
-    pub fn parse(text: &str) -> anyhow::Result<Option<Self>> {
-        Ok(Self::of(&Manifest::parse(text)?))
-    }
-
-    /// `None` for a pod that is not of the control plane.
     pub fn of(manifest: &Manifest) -> Option<Self> {
         manifest.containers.iter().find_map(|container| {
             // The program may follow a wrapper, or be left to the image's entry point.
@@ -62,7 +57,9 @@ mod tests {
 
     fn pod(container: &str) -> Option<Pod> {
         let volumes = "[{name: a, hostPath: {path: /}}, {name: b, hostPath: {path: /data/etcd}}]";
-        Pod::parse(&format!("spec: {{volumes: {volumes}, containers: [{container}]}}")).unwrap()
+        Pod::of(
+            &Manifest::parse(&format!("spec: {{volumes: {volumes}, containers: [{container}]}}")).unwrap(),
+        )
     }
 
     #[test]
