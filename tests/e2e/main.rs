@@ -13,6 +13,7 @@ mod init;
 mod keystone;
 mod kubernetes;
 mod mounts;
+mod next_start;
 mod packages;
 mod programs;
 mod reach;

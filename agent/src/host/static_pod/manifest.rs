@@ -16,7 +16,6 @@ pub struct Manifest {
     /// Most manifests leave it to the kubelet.
     pub uid: Option<String>,
     pub host_network: bool,
-    #[allow(dead_code)]
     pub has_host_aliases: bool,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
@@ -141,11 +140,15 @@ impl Container {
 
     /// The host's path for a path in the container.
     pub fn on_host(&self, path: &Path) -> PathBuf {
+        self.mounted(path).unwrap_or_else(|| Path::new("/").join(path).components().collect())
+    }
+
+    /// The same, but only where a hostPath volume is behind the path.
+    pub fn mounted(&self, path: &Path) -> Option<PathBuf> {
         let mounts =
             self.mounts.iter().filter_map(|(inside, host)| Some((path.strip_prefix(inside).ok()?, host)));
-        let nearest = mounts.min_by_key(|(rest, _)| rest.components().count());
-        let path = nearest.map_or_else(|| Path::new("/").join(path), |(rest, host)| host.join(rest));
-        path.components().collect()
+        let (rest, host) = mounts.min_by_key(|(rest, _)| rest.components().count())?;
+        Some(host.join(rest).components().collect())
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {

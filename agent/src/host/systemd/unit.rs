@@ -20,10 +20,8 @@ pub struct Unit {
     pub active_state: String,
     pub sub_state: String,
     /// As `systemctl is-enabled` says it.
-    #[allow(dead_code)]
     pub file_state: String,
     /// The units that start it.
-    #[allow(dead_code)]
     pub started_by: Vec<String>,
     /// Of the last run: `success`, `exit-code`, `oom-kill`, `start-limit-hit` and so on.
     pub result: String,

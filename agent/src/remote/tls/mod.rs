@@ -4,6 +4,7 @@ mod certificate;
 mod encoding;
 mod errors;
 mod pem;
+pub mod public_key;
 mod signature;
 mod verifier;
 

@@ -9,6 +9,7 @@ mod history;
 mod judge;
 mod kubelet;
 mod manifests;
+mod next_start;
 mod part;
 mod pod;
 mod probe;
@@ -20,6 +21,7 @@ use self::cluster::{Answer, Asker, Question};
 use self::config::{Program, Source};
 use self::history::{Expected, Plans, Signs};
 use self::manifests::Files;
+use self::next_start::NextStart;
 use self::part::Part;
 use self::pod::PodLooker;
 use self::unit::UnitLooker;
@@ -36,6 +38,7 @@ struct ProgramWatcher {
     looker: Looker,
     asker: Asker,
     plans: Plans,
+    next_start: NextStart,
     manifests: Option<Subscription>,
     /// Its end calls for a look.
     process: Option<Process>,
@@ -61,11 +64,12 @@ struct Seen {
     parts: Vec<Part>,
     answer: Answer,
     expected: Expected,
+    next_start: next_start::Seen,
 }
 
 enum Target {
     Unit {
-        #[allow(dead_code)]
+        name: String,
         unit: Unit,
         /// It is a kubelet that has no kubeconfig yet.
         awaits_join: bool,
@@ -88,6 +92,7 @@ impl ProgramWatcher {
             looker,
             asker: Asker::default(),
             plans: Plans::default(),
+            next_start: NextStart::default(),
             manifests,
             process: None,
         }
@@ -114,7 +119,9 @@ impl Watcher for ProgramWatcher {
         let healthy_run =
             parts.iter().filter_map(Part::running_since).max().filter(|_| parts.iter().all(Part::is_well));
         let expected = self.plans.observe(healthy_run, signs, Uptime::now());
-        Ok(Seen { target, parts, expected, answer: self.asker.ask(question).await })
+        let is_running = parts.iter().any(|part| part.running_since().is_some());
+        let next_start = self.next_start.look(&target, is_running).await;
+        Ok(Seen { target, parts, expected, next_start, answer: self.asker.ask(question).await })
     }
 
     fn judge(&self, seen: &Seen, now: &Now) -> Findings {

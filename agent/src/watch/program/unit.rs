@@ -84,7 +84,11 @@ impl UnitLooker {
             question: (kubelet.kubeconfig.clone().filter(|_| is_kubelet || runs_both))
                 .map(|kubeconfig| Question::Node { kubeconfig }),
             parts: vec![part],
-            target: Target::Unit { unit, awaits_join: is_kubelet && kubelet.kubeconfig.is_none() },
+            target: Target::Unit {
+                name: self.name.clone(),
+                unit,
+                awaits_join: is_kubelet && kubelet.kubeconfig.is_none(),
+            },
         })
     }
 

@@ -47,6 +47,7 @@ pub fn judge(section: &str, seen: &Seen, now: &Now) -> Findings {
     let mut findings = Findings::new(summary(seen)).with(faults);
     findings.is_partial = seen.answer == Answer::Unavailable { was_fault: true }
         || findings.faults.iter().any(|fault| fault.reason == Reason::CheckFailed);
+    seen.next_start.add_to(&mut findings);
     findings
 }
 

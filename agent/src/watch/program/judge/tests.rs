@@ -27,8 +27,14 @@ fn waiting(crashes: u32, log: &str) -> Part {
 }
 
 fn unit(part: Part) -> Seen {
-    let target = Target::Unit { unit: Unit::default(), awaits_join: false };
-    Seen { target, parts: vec![part], answer: Answer::NotAsked, expected: Expected::default() }
+    let target = Target::Unit { name: "a".into(), unit: Unit::default(), awaits_join: false };
+    Seen {
+        target,
+        parts: vec![part],
+        answer: Answer::NotAsked,
+        expected: Expected::default(),
+        next_start: Default::default(),
+    }
 }
 
 fn pod(parts: &[Part], flaw: Option<Flaw>, losers: &[&str]) -> Seen {
@@ -92,7 +98,7 @@ fn each_fault_has_its_reason_and_names_its_cause() {
 
 #[test]
 fn planned_work_explains_downtime_but_no_crash_loop_and_no_broken_file() {
-    let awaits_join = Target::Unit { unit: Unit::default(), awaits_join: true };
+    let awaits_join = Target::Unit { name: "a".into(), unit: Unit::default(), awaits_join: true };
     for (seen, is_explained) in [
         (unit(waiting(1, "")), true),
         (unit(unhealthy(false)), true),
