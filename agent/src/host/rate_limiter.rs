@@ -15,9 +15,11 @@ impl RateLimiter {
         Self { burst, busy_until: Instant::now() }
     }
 
-    /// Notes work that may be done once for each `cost`.
+    /// Notes work that may be done once for each `cost`. Work that did not wait for the delay replaces that delay, so
+    /// the delay is never longer than the last cost.
     pub fn add(&mut self, cost: Duration) {
-        self.busy_until = self.busy_until.max(Instant::now()) + cost;
+        let now = Instant::now();
+        self.busy_until = self.busy_until.clamp(now, now + self.burst) + cost;
     }
 
     /// How long to wait before any more work.
@@ -44,5 +46,12 @@ mod tests {
             assert_eq!(delays, [0, 0, 1, 1, 1]);
             tokio::time::advance(HOUR).await;
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_skips_the_delay_does_not_make_it_grow() {
+        let mut limiter = RateLimiter::new(2 * SECOND);
+        (0..1000).for_each(|_| limiter.add(3 * SECOND));
+        assert_eq!(limiter.delay(), 3 * SECOND);
     }
 }

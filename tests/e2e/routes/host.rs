@@ -79,6 +79,23 @@ fn a_dhcp_renewal_is_quiet_and_a_lasting_loss_is_not() {
 }
 
 #[test]
+fn a_lost_route_stands_across_a_restart_until_it_is_accepted() {
+    sandbox::isolated(|| {
+        link(0);
+        shell("ip route add default via 10.0.0.2");
+        let mut agent = watching();
+        shell("ip route del default");
+        agent.await_reason(KERNEL, "RouteLost");
+        agent.stop();
+        agent.start();
+        assert_ne!(agent.condition(KERNEL).unwrap().reason, "Ok");
+        agent.await_reason(KERNEL, "RouteLost");
+        agent.cli(&["accept", KERNEL]).success();
+        agent.await_reason(KERNEL, "Ok");
+    });
+}
+
+#[test]
 fn it_sends_nothing_and_hears_of_a_dead_gateway_and_a_dead_link() {
     sandbox::isolated(|| {
         link(0);
@@ -134,8 +151,7 @@ fn a_storm_of_events_costs_at_most_ten_reads_a_second() {
             agent.condition(KERNEL).unwrap().message.starts_with("200 routes")
         });
         let reads = agent.log().matches("read the kernel's routes").count() as u128;
-        // The first two seconds of rest are on credit.
-        assert!((1..=22 + start.elapsed().as_millis() / 100).contains(&reads), "{reads}");
+        assert!((1..=2 + start.elapsed().as_millis() / 100).contains(&reads), "{reads}");
     });
 }
 

@@ -49,16 +49,19 @@ fn check_finds_the_dead_hop_of_every_kind_of_route() {
         );
         for compat_mode in [1, 0] {
             shell(&format!("sysctl -qw net.ipv4.nexthop_compat_mode={compat_mode}"));
-            let found = Agent::new(CONFIG).check(PODS);
-            let named: Vec<_> =
-                found.message.split("; ").map(|part| part.split(" dev ").next().unwrap()).collect();
+            let report = Agent::new(CONFIG).cli(&["check", "--json", PODS]).json();
+            let found = &report["conditions"][0];
+            let faults = [found].into_iter().chain(found["others"].as_array().unwrap());
+            let named = Vec::from_iter(
+                faults.map(|it| it["message"].as_str().unwrap().split(" dev ").next().unwrap()),
+            );
             let expected = [
                 "route 100.96.1.0/24 via 10.0.0.11",
                 "route 100.96.2.0/24 table 7 via 10.0.0.12",
                 "route 100.96.4.0/24 via 10.0.0.14",
                 "route fd96:3::/64 via fd00::13",
             ];
-            assert_eq!((found.reason.as_str(), named), ("DeadGateway", expected.to_vec()));
+            assert_eq!((found["reason"].as_str().unwrap(), named), ("DeadGateway", expected.to_vec()));
         }
     });
 }

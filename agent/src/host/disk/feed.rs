@@ -128,10 +128,7 @@ async fn keep_current(events: Option<AsyncFd<OwnedFd>>, latest: watch::Sender<La
     let mut limiter = RateLimiter::new(BURST);
     loop {
         let mounts = latest.borrow().as_ref().map_or(0, |table| table.entries().len());
-        // A read that was asked for skips the delay. If it also added to it, the delay could grow without end.
-        if limiter.delay().is_zero() {
-            limiter.add(MIN_READ_INTERVAL + READ_INTERVAL_PER_MOUNT * mounts as u32);
-        }
+        limiter.add(MIN_READ_INTERVAL + READ_INTERVAL_PER_MOUNT * mounts as u32);
         sleep(MIN_READ_INTERVAL).await;
         let changed = async {
             let mut ready = events.as_ref()?.ready(Interest::PRIORITY).await.ok()?;

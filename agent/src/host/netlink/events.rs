@@ -67,13 +67,12 @@ impl Events {
         }
     }
 
-    /// Drops the queued events. Call it just before reading the tables, which then cover them.
-    pub fn discard(&self) {
-        for _ in 0..MAX_DISCARDED {
+    /// Drops the queued events, and says whether there were any. Read the tables after that, which then cover them.
+    pub fn discard(&self) -> bool {
+        let drop_one = |_: &usize| {
             let read = self.0.socket_ref().recv(&mut &mut [0_u8][..], 0);
-            if read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-                return;
-            }
-        }
+            !read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        };
+        (0..MAX_DISCARDED).take_while(drop_one).count() > 0
     }
 }

@@ -10,6 +10,8 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::RouteWatcher;
+use super::look::Scope;
 use crate::config::{BadKey, Prefix, require};
 use crate::duration::SECOND;
 use crate::remote;
@@ -92,8 +94,9 @@ impl Kind for Route {
 }
 
 impl Section for Route {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::RouteWatcher::new(self.clone(), context))
+    fn start(&self, context: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = RouteWatcher::new(Scope::Section(self.clone()), context.mode, &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
@@ -120,8 +123,9 @@ impl KernelRoutes {
 }
 
 impl Section for KernelRoutes {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(super::RouteWatcher::of_host(self.clone(), context))
+    fn start(&self, context: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = RouteWatcher::new(Scope::Host(self.clone()), context.mode, &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

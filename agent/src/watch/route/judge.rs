@@ -2,89 +2,73 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::rc::Rc;
+use std::time::Duration;
 
+use super::config::Route;
+use super::earlier::Earlier;
 use super::look::{Scope, Tables};
-use crate::health::{Reason, Verdict};
-use crate::host::netlink::route::{Destination, Lookup};
+use super::nodes::LastComparison;
+use crate::health::{Fault, Findings, Reason};
+use crate::host::netlink::route::Lookup;
 use crate::host::netlink::{Hop, Link};
-use crate::watch::route::config::Route;
 
-const MAX_NAMED: usize = 5;
+/// Outlasts a DHCP renewal.
+const HOST_GRACE: Duration = Duration::from_secs(5);
 
-/// What a fault is about. Its grace runs on when only the reason changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Target {
-    Address(IpAddr),
-    Hop(Hop),
-    Default(Destination),
-    Within,
+pub struct Seen {
+    pub tables: Rc<Tables>,
+    /// After this long, the tables must be read again.
+    pub valid_for: Duration,
+    pub dead: BTreeSet<Hop>,
+    pub earlier: Earlier,
+    pub nodes: Option<LastComparison>,
 }
 
-impl Target {
-    pub fn is_address(&self) -> bool {
-        matches!(self, Self::Address(_))
-    }
-}
-
-pub struct Finding {
-    pub target: Target,
-    pub verdict: Verdict,
-}
-
-/// What was there at earlier looks, and would be missed.
-#[derive(Default)]
-pub struct Earlier {
-    defaults: BTreeSet<Destination>,
-    /// Whether the last routes seen had a working hop. Deleting a dead route is a repair, not a loss.
-    had_working_hop: bool,
-}
-
-impl Earlier {
-    pub fn note(&mut self, tables: &Tables, dead: &BTreeSet<Hop>) {
-        self.defaults.extend(&tables.defaults);
-        if !tables.hops.is_empty() {
-            self.had_working_hop =
-                tables.hops.iter().any(|(hop, users)| users.link_is_up && !dead.contains(hop));
-        }
-    }
-}
-
-pub fn faults(scope: &Scope, tables: &Tables, dead: &BTreeSet<Hop>, earlier: &Earlier) -> Vec<Finding> {
+/// Each address, hop and lost route is a fault with its own key, so its grace runs on when only the reason changes.
+pub fn judge(name: &str, scope: &Scope, seen: &Seen) -> Findings {
+    let Seen { tables, dead, earlier, .. } = seen;
     let mut faults = Vec::new();
-    let mut add =
-        |target, verdict: Option<Verdict>| faults.extend(verdict.map(|verdict| Finding { target, verdict }));
-    if let Scope::Section(config) = scope {
-        for (to, lookup) in &tables.lookups {
-            add(Target::Address(*to), of_address(config, &tables.expected_links, *to, lookup, dead));
+    let grace = match scope {
+        Scope::Host(_) => HOST_GRACE,
+        Scope::Section(config) => {
+            for (to, lookup) in &tables.lookups {
+                let fault = of_address(config, &tables.expected_links, *to, lookup, dead);
+                faults.extend(fault.map(|fault| fault.with_key(to).after_grace(config.to_grace)));
+            }
+            config.within_grace
         }
-        // Nodes leave one by one. When all their routes go, a link has bounced or a table was flushed.
-        if earlier.had_working_hop && tables.hops.is_empty() {
-            let hint =
-                "Restart the network plugin, which may not have noticed; if this is meant, restart hostkeel";
-            add(
-                Target::Within,
-                Some(Verdict::new(
-                    Reason::RouteLost,
-                    "no route inside `within` goes through a gateway any more",
-                    hint,
-                )),
-            );
-        }
-    }
+    };
     for (&hop, users) in &tables.hops {
         let routes = || match users.count {
             1 => format!("route {} {hop}", users.widest),
             count => format!("route {} and {} more {hop}", users.widest, count - 1),
         };
-        add(Target::Hop(hop), of_hop(routes, hop, users.link_is_up, dead));
+        let fault = of_hop(routes, hop, users.link_is_up, dead);
+        faults.extend(fault.map(|fault| fault.with_key(hop).after_grace(grace)));
     }
-    for &lost in earlier.defaults.difference(&tables.defaults) {
-        let family = if lost.prefix.addr().is_ipv4() { "IPv4" } else { "IPv6" };
-        let hint = "Read the log of the network manager or DHCP client; if this is meant, restart hostkeel";
-        let verdict = Verdict::new(Reason::RouteLost, format!("the {family} default route is gone"), hint);
-        add(Target::Default(lost), Some(verdict));
+    let lost = |key: &str, message: String, step: &str| {
+        let hint = format!("{step}; if this is meant, run `hostkeel accept route:{name}`");
+        Fault::new(Reason::RouteLost, message, hint).with_key(key).after_grace(grace)
+    };
+    if earlier.has_lost_all(scope, tables) {
+        let message = "no route inside `within` goes through a gateway any more";
+        faults.push(lost("within", message.into(), "Restart the network plugin, which may not have noticed"));
     }
-    faults
+    for family in earlier.lost_defaults(tables) {
+        let message = format!("the {family} default route is gone");
+        faults.push(lost(&family, message, "Read the log of the network manager or DHCP client"));
+    }
+    let mut findings = Findings::default().with(faults);
+    findings.look_within(seen.valid_for);
+    if let Some(nodes) = &seen.nodes {
+        nodes.add_to(&mut findings, grace);
+    }
+    // With no summary, the driver names the faults that are still within their grace.
+    if findings.faults.is_empty() {
+        findings.summary = summary(tables);
+    }
+    findings
 }
 
 pub fn of_address(
@@ -93,9 +77,9 @@ pub fn of_address(
     to: IpAddr,
     lookup: &Lookup,
     dead: &BTreeSet<Hop>,
-) -> Option<Verdict> {
+) -> Option<Fault> {
     let fault = |reason, message, step: &str| {
-        Some(Verdict::new(reason, message, format!("{step}; `ip route get {to}` shows the kernel's choice")))
+        Some(Fault::new(reason, message, format!("{step}; `ip route get {to}` shows the kernel's choice")))
     };
     let (route, hop) = match lookup {
         Lookup::Local => return None,
@@ -124,39 +108,17 @@ pub fn of_address(
     of_hop(|| format!("{to} takes {lookup}"), hop, link_is_up, dead)
 }
 
-pub fn of_hop(
-    what: impl Fn() -> String,
-    hop: Hop,
-    link_is_up: bool,
-    dead: &BTreeSet<Hop>,
-) -> Option<Verdict> {
+pub fn of_hop(what: impl Fn() -> String, hop: Hop, link_is_up: bool, dead: &BTreeSet<Hop>) -> Option<Fault> {
     let link = hop.link;
     if !link_is_up {
         let hint = format!("See `ip link show {link}`, and check what is at its other end");
-        return Some(Verdict::new(Reason::LinkDown, format!("{}: the link is down", what()), hint));
+        return Some(Fault::new(Reason::LinkDown, format!("{}: the link is down", what()), hint));
     }
     let gateway = hop.gateway.filter(|_| dead.contains(&hop))?;
     let hint = format!(
         "If {gateway} is gone for good, delete the routes through it; see `ip neigh show dev {link}`"
     );
-    Some(Verdict::new(Reason::DeadGateway, format!("{}: the gateway does not answer", what()), hint))
-}
-
-pub fn verdict(tables: &Tables, faults: Vec<Finding>) -> Verdict {
-    let joined = join_by_reason(faults.into_iter().map(|fault| fault.verdict).collect());
-    joined.unwrap_or_else(|| Verdict::ok(summary(tables)))
-}
-
-/// The faults of one reason share a message, and the first one's hint.
-pub fn join_by_reason(mut faults: Vec<Verdict>) -> Option<Verdict> {
-    faults.sort_by_key(|fault| fault.reason);
-    Verdict::worst(faults.chunk_by(|a, b| a.reason == b.reason).map(|alike| {
-        let mut parts: Vec<_> = alike.iter().take(MAX_NAMED).map(|fault| fault.message.clone()).collect();
-        if alike.len() > MAX_NAMED {
-            parts.push(format!("and {} more, which `hostkeel routes list` shows", alike.len() - MAX_NAMED));
-        }
-        Verdict::new(alike[0].reason, parts.join("; "), &alike[0].hint)
-    }))
+    Some(Fault::new(Reason::DeadGateway, format!("{}: the gateway does not answer", what()), hint))
 }
 
 fn summary(tables: &Tables) -> String {
@@ -175,8 +137,6 @@ fn summary(tables: &Tables) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::host::netlink::route;
 
@@ -217,28 +177,75 @@ mod tests {
             (section(&[], &[]), sent(&[(dead, false), (two, true)]), Some(Reason::LinkDown)),
             (section(&[], &[]), sent(&[(dead, true)]), Some(Reason::DeadGateway)),
         ] {
-            let verdict = of_address(&config, &[Link(7)], [10, 0, 0, 1].into(), &lookup, &[dead].into());
-            assert_eq!(verdict.map(|verdict| verdict.reason), expected, "{config:?} {lookup:?}");
+            let fault = of_address(&config, &[Link(7)], [10, 0, 0, 1].into(), &lookup, &[dead].into());
+            assert_eq!(fault.map(|fault| fault.reason), expected, "{config:?} {lookup:?}");
+        }
+    }
+
+    /// Judges the last of `looks`, each a list of routes. The gateway 9 is dead.
+    fn judge_after(
+        scope: &Scope,
+        earlier: Earlier,
+        looks: &[&[(&str, &[(Hop, bool)])]],
+    ) -> (Findings, Earlier) {
+        let dead = [hop(9, 7)].into();
+        let mut seen = Seen { tables: Rc::default(), valid_for: Duration::ZERO, dead, earlier, nodes: None };
+        for routes in looks {
+            let mut tables = Tables::default();
+            routes.iter().for_each(|(prefix, hops)| tables.add(scope, &route::Route::unicast(prefix, hops)));
+            seen.earlier = seen.earlier.with(scope, &tables, &seen.dead);
+            seen.tables = Rc::new(tables);
+        }
+        (judge("r", scope, &seen), seen.earlier)
+    }
+
+    #[test]
+    fn each_hop_in_the_scope_is_a_fault_of_its_own() {
+        use Reason::{DeadGateway, LinkDown};
+        let (inside, outside, dead) = ("100.96.5.0/24", "10.0.0.0/8", hop(9, 7));
+        let (host, pods) = (Scope::Host(Default::default()), Scope::Section(section(&[], &[])));
+        for (scope, prefix, hops, expected) in [
+            (&pods, inside, vec![(hop(1, 7), true), (dead, true)], vec![DeadGateway]),
+            (&pods, inside, vec![(dead, true), (hop(2, 8), false)], vec![LinkDown, DeadGateway]),
+            (&pods, inside, vec![(hop(1, 8), false), (hop(2, 8), false)], vec![LinkDown, LinkDown]),
+            (&pods, outside, vec![(dead, true)], vec![]),
+            (&pods, "100.64.0.0/10", vec![(dead, true)], vec![]),
+            (&host, outside, vec![(dead, true)], vec![DeadGateway]),
+            (&host, outside, vec![(hop(0, 7), false)], vec![]),
+            (&host, "0.0.0.0/0", vec![(hop(0, 7), false)], vec![LinkDown]),
+        ] {
+            let (findings, _) = judge_after(scope, Earlier::default(), &[&[(prefix, &hops)]]);
+            assert_eq!(findings.reasons(), expected, "{prefix} {hops:?}");
+            let keys = BTreeSet::from_iter(findings.faults.iter().map(|fault| &fault.key));
+            assert_eq!(keys.len(), expected.len());
         }
     }
 
     #[test]
-    fn routes_are_judged_by_scope_and_the_worst_fault_leads() {
-        let (inside, outside, dead) = ("100.96.5.0/24", "10.0.0.0/8", hop(9, 7));
+    fn only_the_loss_of_a_route_that_worked_is_a_fault() {
         let (host, pods) = (Scope::Host(Default::default()), Scope::Section(section(&[], &[])));
-        for (scope, prefix, hops, expected) in [
-            (&pods, inside, vec![(hop(1, 7), true), (dead, true)], Reason::DeadGateway),
-            (&pods, inside, vec![(dead, true), (hop(2, 8), false)], Reason::LinkDown),
-            (&pods, outside, vec![(dead, true)], Reason::Ok),
-            (&pods, "100.64.0.0/10", vec![(dead, true)], Reason::Ok),
-            (&host, outside, vec![(dead, true)], Reason::DeadGateway),
-            (&host, outside, vec![(hop(0, 7), false)], Reason::Ok),
-            (&host, "0.0.0.0/0", vec![(hop(0, 7), false)], Reason::LinkDown),
+        for (scope, prefix, hop, keys) in [
+            (&host, "0.0.0.0/0", hop(1, 7), vec!["IPv4"]),
+            (&host, "::/0", hop(1, 7), vec!["IPv6"]),
+            (&host, "10.0.0.0/8", hop(1, 7), vec![]),
+            (&pods, "100.96.5.0/24", hop(1, 7), vec!["within"]),
+            (&pods, "100.96.5.0/24", hop(9, 7), vec![]),
         ] {
-            let mut tables = Tables::default();
-            tables.add(scope, &route::Route::unicast(prefix, &hops));
-            let found = faults(scope, &tables, &[dead].into(), &Earlier::default());
-            assert_eq!(verdict(&tables, found).reason, expected, "{prefix} {hops:?}");
+            let (findings, _) = judge_after(scope, Earlier::default(), &[&[(prefix, &[(hop, true)])], &[]]);
+            assert_eq!(
+                Vec::from_iter(findings.faults.iter().map(|fault| &fault.key)),
+                keys,
+                "{prefix} {hop}"
+            );
         }
+    }
+
+    #[test]
+    fn routes_that_were_seen_inside_another_prefix_are_not_missed() {
+        let old = Scope::Section(section(&[], &[]));
+        let new = Scope::Section(Route { within: vec!["10.0.0.0/8".parse().unwrap()], ..section(&[], &[]) });
+        let (_, earlier) =
+            judge_after(&old, Earlier::default(), &[&[("100.96.5.0/24", &[(hop(1, 7), true)])]]);
+        assert!(judge_after(&new, earlier, &[&[]]).0.faults.is_empty());
     }
 }

@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use super::gateways::Gateways;
 use super::look::{Scope, Tables};
-use super::nodes::{self, Fault};
-use super::{check_failed, judge};
-use crate::health::Verdict;
+use super::{check_failed, judge, nodes};
+use crate::health::{Fault, Reason};
 use crate::host::netlink::route;
 use crate::host::unblock;
 use crate::watch::Section;
 
 /// The routes of a `[route.NAME]`, or those of the host. Beside them: why the Nodes were not compared.
 /// An `Err` says why no route can be judged.
-pub async fn list(section: &dyn Section) -> Result<(Vec<(String, Verdict)>, Option<Verdict>), Verdict> {
+pub async fn list(section: &dyn Section) -> Result<(Vec<(String, Fault)>, Option<Fault>), Fault> {
     let host = || Scope::Host(section.downcast().cloned().unwrap_or_default());
     let scope = section.downcast().cloned().map_or_else(host, Scope::Section);
     let own_scope = scope.clone();
@@ -29,7 +28,7 @@ pub async fn list(section: &dyn Section) -> Result<(Vec<(String, Verdict)>, Opti
     if let Scope::Section(config) = &scope {
         for (to, lookup) in &tables.lookups {
             let fault = judge::of_address(config, &tables.expected_links, *to, lookup, gateways.dead());
-            rows.push((format!("to {to}"), fault.unwrap_or_else(|| Verdict::ok(lookup.to_string()))));
+            rows.push((format!("to {to}"), fault.unwrap_or_else(|| healthy(lookup.to_string()))));
         }
     }
     let (mut stale, mut nodes_failure) = (BTreeMap::new(), None);
@@ -37,11 +36,15 @@ pub async fn list(section: &dyn Section) -> Result<(Vec<(String, Verdict)>, Opti
         && let Some(cluster) = &config.nodes
     {
         match nodes::compare(cluster, &config.within).await {
-            Ok((faults, _)) => faults.into_iter().for_each(|(fault, verdict)| match fault {
-                Fault::Stale(prefix, gateway) => drop(stale.insert((prefix, Some(gateway)), verdict)),
-                Fault::Missing(missing) => rows.push((missing.prefix.to_string(), verdict)),
-            }),
-            Err(verdict) => nodes_failure = Some(verdict),
+            Ok(comparison) => {
+                for (route, fault) in comparison.faults {
+                    match route {
+                        (prefix, None) => rows.push((prefix.to_string(), fault)),
+                        _ => drop(stale.insert(route, fault)),
+                    }
+                }
+            }
+            Err(failure) => nodes_failure = Some(failure),
         }
     }
     for (destination, (hop, link_is_up)) in
@@ -49,9 +52,12 @@ pub async fn list(section: &dyn Section) -> Result<(Vec<(String, Verdict)>, Opti
     {
         let fault = judge::of_hop(|| hop.to_string(), hop, link_is_up, gateways.dead());
         let fault = fault.or_else(|| stale.get(&(destination.prefix, hop.gateway)).cloned());
-        let verdict =
-            fault.unwrap_or_else(|| Verdict::ok("the link is up, and no request has gone unanswered"));
+        let verdict = fault.unwrap_or_else(|| healthy("the link is up, and no request has gone unanswered"));
         rows.push((format!("{destination} {hop}"), verdict));
     }
     Ok((rows, nodes_failure))
+}
+
+fn healthy(evidence: impl Into<String>) -> Fault {
+    Fault::new(Reason::Ok, evidence, "")
 }
