@@ -26,4 +26,7 @@ mod token;
 mod watch;
 mod yaml;
 
-pub use cli::main;
+/// The `hostkeel` program, which is also its own disk probe.
+pub fn main() -> std::process::ExitCode {
+    host::disk::probe::run_if_asked().unwrap_or_else(cli::main)
+}

@@ -9,6 +9,7 @@ mod daemon;
 mod entra;
 mod etcd;
 mod files;
+mod host;
 mod init;
 mod keystone;
 mod kubernetes;

@@ -21,6 +21,8 @@ pub struct Findings {
     pub hold: Option<Duration>,
     /// For a task that reports many subjects of its kind: the others, by name. One that is left out is removed.
     pub siblings: BTreeMap<String, Findings>,
+    /// The task's own subject does not exist now, and is removed.
+    pub has_only_siblings: bool,
 }
 
 impl Findings {

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::FromRawFd;
 use std::rc::Rc;
 use std::sync::OnceLock;
 
@@ -35,13 +34,14 @@ pub fn response(status: StatusCode, content_type: &'static str, body: String) ->
     response
 }
 
-/// The sockets of a socket unit. Call it before any child is started, which would inherit them.
-#[allow(unsafe_code)]
+/// The sockets of a socket unit. Call it before any child is started, which would inherit them, and before any
+/// thread, since it changes the environment.
 pub fn sockets_from_systemd() -> &'static [std::net::TcpListener] {
     static SOCKETS: OnceLock<Vec<std::net::TcpListener>> = OnceLock::new();
-    // SAFETY: systemd passed these descriptors to this process, and they are taken only this once.
-    let own = |descriptor| unsafe { std::net::TcpListener::from_raw_fd(descriptor) };
-    SOCKETS.get_or_init(|| sd_notify::listen_fds().into_iter().flatten().map(own).collect())
+    SOCKETS.get_or_init(|| {
+        let mut passed = listenfd::ListenFd::from_env();
+        (0..passed.len()).filter_map(|index| passed.take_tcp_listener(index).ok()?).collect()
+    })
 }
 
 async fn listen(address: SocketAddr) -> io::Result<TcpListener> {

@@ -43,6 +43,23 @@ fn threads_grow_neither_with_sections_nor_with_reloads_nor_with_files_on_a_hung_
 }
 
 #[test]
+fn many_certificates_on_a_hung_disk_delay_no_token() {
+    in_sandbox(|| {
+        let (imds, _server) = (Imds::fresh(4), mount_silent_filesystem("/mnt/hung"));
+        // Through a symlink, the agent cannot tell that the paths share a disk.
+        shell("ln -s hung /mnt/link");
+        let cert = |number| format!("[cert.c{number}]\npaths = '/mnt/link/{number}.crt'\n");
+        let agent = Agent::running(&(imds.section("t") + &String::from_iter((0..400).map(cert))));
+        let mut token = agent.token("t");
+        for _ in 0..4 {
+            token = agent.next_token("t", &token);
+            assert!(threads(&agent) <= 32, "{} threads", threads(&agent));
+        }
+        assert!(!agent.log().contains("token:t fail"));
+    });
+}
+
+#[test]
 fn idle_clients_of_the_control_socket_stop_neither_tokens_nor_commands() {
     isolated(|| {
         let imds = Imds::fresh(4);

@@ -5,7 +5,7 @@ use hostkeel_tests::process::shell;
 
 use super::disk::{Disk, in_sandbox, retry};
 
-const ETCD: &str = "mount:etcd";
+const DATA: &str = "mount:data";
 
 /// With a probe only once an hour, a fault must show by an event or a sign.
 const SELDOM: &str = "1h";
@@ -13,27 +13,27 @@ const OFTEN: &str = "300ms";
 
 fn watching(probe_every: &str) -> Agent {
     let config =
-        format!("[mount.etcd]\npath = '/mnt/etcd'\nprobe_every = '{probe_every}'\nprobe_timeout = '1m'");
+        format!("[mount.data]\npath = '/mnt/etcd'\nprobe_every = '{probe_every}'\nprobe_timeout = '1m'");
     let agent = Agent::running(&config);
-    agent.await_reason(ETCD, "Ok");
+    agent.await_reason(DATA, "Ok");
     agent
 }
 
 /// The daemon and `check` must agree, and name the volume.
 #[track_caller]
 fn expect(agent: &Agent, disk: &Disk, reason: &str) {
-    let condition = agent.await_reason(ETCD, reason);
+    let condition = agent.await_reason(DATA, reason);
     assert!(
         condition.message.contains("/mnt/etcd") && condition.message.contains(&disk.node),
         "{condition:?}"
     );
     assert_eq!(condition.hint.is_empty(), reason == "Ok");
-    assert_eq!(agent.check(ETCD).reason, reason);
+    assert_eq!(agent.check(DATA).reason, reason);
 }
 
 fn remount(agent: &Agent, disk: &Disk, fix: impl FnOnce()) {
     disk.unmount();
-    agent.await_reason(ETCD, "NotMounted");
+    agent.await_reason(DATA, "NotMounted");
     fix();
     disk.mount("/mnt/etcd", "defaults");
     expect(agent, disk, "Ok");
@@ -152,7 +152,7 @@ fn inodes_count_as_space_does() {
         let agent = watching(OFTEN);
         shell(&format!("cd /mnt/etcd; touch $(seq -f f%g $(({free} - 10)))"));
         expect(&agent, &disk, "LowSpace");
-        assert!(agent.check(ETCD).message.contains("inodes"));
+        assert!(agent.check(DATA).message.contains("inodes"));
         retry("touch /mnt/etcd/g{1..10}");
         expect(&agent, &disk, "Full");
         shell("rm /mnt/etcd/f*");

@@ -97,8 +97,8 @@ fn a_section_takes_its_disk_over_from_the_host() {
         let _disk = Disk::mounted("ext4", "/mnt/etcd");
         let agent = Agent::running(HOST);
         agent.await_reason("mount:/mnt/etcd", "Ok");
-        agent.reload(&format!("{HOST}[mount.etcd]\npath = '/mnt/e*'"));
-        agent.await_reason("mount:etcd", "Ok");
+        agent.reload(&format!("{HOST}[mount.data]\npath = '/mnt/e*'"));
+        agent.await_reason("mount:data", "Ok");
         wait::until("the host lets go", || {
             subjects(&agent, "status").is_empty() && agent.condition("mount:/").is_none()
         });
@@ -121,12 +121,12 @@ fn disk_with_five_thousand_mounts() -> Disk {
 fn a_disk_that_failed_many_times_does_not_hold_back_the_mount_table() {
     in_sandbox(|| {
         let _disks = [disk_with_five_thousand_mounts(), Disk::mounted("ext4", "/mnt/etcd")];
-        let agent = Agent::running("[mount.etcd]\npath = '/mnt/etcd'\nprobe_every = '1h'");
-        agent.await_reason("mount:etcd", "Ok");
+        let agent = Agent::running("[mount.data]\npath = '/mnt/etcd'\nprobe_every = '1h'");
+        agent.await_reason("mount:data", "Ok");
         // The last two leave no sign, so only the table shows them.
         for option in ["ro", "rw"].repeat(40).into_iter().chain(["bind,ro", "bind,rw"]) {
             retry(&format!("mount -o remount,{option} /mnt/etcd"));
-            agent.await_reason("mount:etcd", if option.ends_with("ro") { "ReadOnly" } else { "Ok" });
+            agent.await_reason("mount:data", if option.ends_with("ro") { "ReadOnly" } else { "Ok" });
         }
     });
 }
@@ -140,5 +140,36 @@ fn a_fault_is_found_among_five_thousand_mounts() {
         retry("mount -o remount,ro /mnt/data");
         agent.await_reason("mount:/mnt/data", "ReadOnly");
         assert_eq!(subjects(&agent, "status"), ["mount:/mnt/data"]);
+    });
+}
+
+#[test]
+fn a_disk_that_a_generated_unit_makes_read_only_is_healthy() {
+    in_sandbox(|| {
+        let disk = Disk::new("ext4");
+        disk.mount("/mnt/boot", "ro");
+        shell(
+            r"mount -t tmpfs tmpfs /run; mkdir -p /run/systemd/generator
+            printf '[Mount]\nWhat=/dev/disk/by-label/boot\nOptions=ro,nodev,nosuid\n' >/run/systemd/generator/mnt-boot.mount",
+        );
+        assert_eq!(Agent::new(HOST).check("mount:/mnt/boot").reason, "Ok");
+    });
+}
+
+#[test]
+fn the_disk_of_the_images_warns_before_the_kubelet_evicts() {
+    in_sandbox(|| {
+        shell("mount -t tmpfs tmpfs /var/lib; mkdir /var/lib/kubelet; ln -s /mnt/images /var/lib/containerd");
+        let _disks = ["/mnt/images", "/mnt/other"].map(|path| {
+            let disk = Disk::mounted("xfs", path);
+            shell(&format!("fallocate -l $(($(df -B1 --output=avail {path} | tail -1) - $(df -B1 --output=size {path} | tail -1) / 6)) {path}/most"));
+            disk
+        });
+        let agent = Agent::new(HOST);
+        assert_eq!(agent.check("mount:/mnt/images").reason, "Ok");
+        shell("echo 'kind: KubeletConfiguration' >/var/lib/kubelet/config.yaml");
+        let low = agent.check("mount:/mnt/images");
+        assert!(low.reason == "LowSpace" && low.message.ends_with("imagefs.available<15%"), "{low:?}");
+        assert_eq!(agent.check("mount:/mnt/other").reason, "Ok");
     });
 }

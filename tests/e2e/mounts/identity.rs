@@ -69,12 +69,12 @@ fn a_plain_directory_is_judged_by_whichever_filesystem_holds_it() {
     in_sandbox(|| {
         let _disk = Disk::mounted("btrfs", "/mnt/var lib");
         shell("ln -s 'var lib' /mnt/link");
-        let agent = Agent::running(&section("etcd", "path = '/mnt/link/etcd'\ndedicated = false"));
-        agent.await_reason("mount:etcd", "NotMounted");
+        let agent = Agent::running(&section("data", "path = '/mnt/link/etcd'\ndedicated = false"));
+        agent.await_reason("mount:data", "NotMounted");
         shell("btrfs subvolume create /mnt/link/etcd");
-        assert!(agent.await_reason("mount:etcd", "Ok").message.contains("takes writes"));
+        assert!(agent.await_reason("mount:data", "Ok").message.contains("takes writes"));
         retry("mount -o remount,ro '/mnt/var lib'");
-        agent.await_reason("mount:etcd", "ReadOnly");
+        agent.await_reason("mount:data", "ReadOnly");
     });
 }
 
@@ -82,13 +82,13 @@ fn a_plain_directory_is_judged_by_whichever_filesystem_holds_it() {
 fn a_mount_that_hides_the_disk_is_noticed() {
     in_sandbox(|| {
         let disk = Disk::mounted("ext4", "/mnt/disks/etcd");
-        let agent = Agent::running(&section("etcd", "path = '/mnt/disks/etcd'"));
+        let agent = Agent::running(&section("data", "path = '/mnt/disks/etcd'"));
         for (cover, reason) in [("/mnt/disks/etcd", "WrongDevice"), ("/mnt/disks", "NotMounted")] {
             shell(&format!("mount -t tmpfs cover {cover}"));
-            let message = agent.await_reason("mount:etcd", reason).message;
+            let message = agent.await_reason("mount:data", reason).message;
             assert!(message.contains(&disk.node) && message.contains("tmpfs on cover"), "{message}");
             retry(&format!("umount {cover}"));
-            agent.await_reason("mount:etcd", "Ok");
+            agent.await_reason("mount:data", "Ok");
         }
     });
 }
@@ -96,28 +96,55 @@ fn a_mount_that_hides_the_disk_is_noticed() {
 #[test]
 fn a_glob_finds_volumes_as_they_arrive_and_the_worst_decides() {
     in_sandbox(|| {
-        let config = section("etcd", "path = '/mnt/master-*'\ncount = 2");
+        let config = section("data", "path = '/mnt/master-*'\ncount = 2");
         let agent = Agent::running(&format!("startup_grace = '1h'\n{config}"));
         let _main = Disk::mounted("ext4", "/mnt/master-main");
         wait::until("one has arrived", || {
             agent
-                .condition("mount:etcd")
+                .condition("mount:data")
                 .is_some_and(|it| it.reason == "Pending" && it.message.contains("1 of the 2"))
         });
-        assert_eq!(agent.check("mount:etcd").reason, "NotMounted");
+        assert_eq!(agent.check("mount:data").reason, "NotMounted");
 
         shell("mkdir /mnt/master-of-last-year; mount --bind /mnt/master-main /mnt/master-of-last-year");
-        assert!(agent.check("mount:etcd").message.contains("1 of the 2"));
+        assert!(agent.check("mount:data").message.contains("1 of the 2"));
         retry("umount /mnt/master-of-last-year");
         let events = Disk::mounted("ext4", "/mnt/master-events");
-        agent.await_reason("mount:etcd", "Ok");
+        agent.await_reason("mount:data", "Ok");
         retry("mount -o remount,ro /mnt/master-events");
-        let message = agent.await_reason("mount:etcd", "ReadOnly").message;
+        let message = agent.await_reason("mount:data", "ReadOnly").message;
         assert!(message.contains("master-events") && !message.contains("master-main"), "{message}");
         events.unmount();
-        assert!(agent.check("mount:etcd").message.contains("nothing is mounted on /mnt/master-events"));
+        assert!(agent.check("mount:data").message.contains("nothing is mounted on /mnt/master-events"));
 
         shell("mkdir /mnt/master-{1..64}");
-        assert!(agent.check("mount:etcd").message.contains("limit of 64"));
+        assert!(agent.check("mount:data").message.contains("limit of 64"));
+    });
+}
+
+#[test]
+fn etcds_disk_must_outlast_a_reboot_and_another_in_its_place_fails_until_it_is_accepted() {
+    in_sandbox(|| {
+        let (first, second) = (Disk::mounted("ext4", "/mnt/etcd"), Disk::new("xfs"));
+        let uuid = |disk: &Disk| shell(&format!("blkid -p -o value -s UUID {}", disk.node));
+        let set_fstab =
+            |source: &str| shell(&format!("echo '{source} /mnt/etcd auto defaults 0 2' >/etc/fstab"));
+        let mut agent = Agent::running(&section("etcd", "path = '/mnt/etcd'\nprobe_every = '300ms'"));
+        let hint = agent.await_message("mount:etcd", "WontRestart", "neither /etc/fstab").hint;
+        assert_eq!(hint, format!("Add `UUID={} /mnt/etcd ext4 defaults 0 2` to /etc/fstab", uuid(&first)));
+        set_fstab(&first.node);
+        agent.await_message("mount:etcd", "WontRestart", "may be another disk");
+        set_fstab(&format!("UUID={}", uuid(&first)));
+        agent.await_reason("mount:etcd", "Ok");
+
+        agent.stop();
+        first.unmount();
+        second.mount("/mnt/etcd", "defaults");
+        set_fstab(&format!("UUID={}", uuid(&second)));
+        assert_eq!(agent.check("mount:etcd").reason, "WrongDevice");
+        agent.start();
+        agent.await_message("mount:etcd", "WrongDevice", &uuid(&first));
+        assert!(agent.cli(&["accept", "mount:etcd"]).success().contains(&uuid(&second)));
+        agent.await_reason("mount:etcd", "Ok");
     });
 }

@@ -16,12 +16,29 @@ fn the_probe_reaches_the_disk_and_leaves_nothing_behind() {
         let state =
             || shell("ls -A /mnt/etcd; stat -c %y /mnt/etcd; stat -fc %d /mnt/etcd; sync -f /mnt/etcd");
         let (before, written) = (state(), disk.sectors_written());
-        let agent = Agent::running("[mount.etcd]\npath = '/mnt/etcd'\nprobe_every = '1h'");
-        agent.await_reason("mount:etcd", "Ok");
+        let agent = Agent::running("[mount.data]\npath = '/mnt/etcd'\nprobe_every = '1h'");
+        agent.await_reason("mount:data", "Ok");
         assert!(disk.sectors_written() > written);
         assert_eq!(state(), before);
         // At the first try: nothing is held between rounds.
         shell("umount /mnt/etcd");
+    });
+}
+
+#[test]
+fn the_probe_still_runs_after_an_upgrade_has_replaced_the_program() {
+    in_sandbox(|| {
+        let _disk = Disk::mounted("ext4", "/mnt/data");
+        let agent = Agent::new("[mount.data]\npath = '/mnt/data'\nprobe_every = '100ms'");
+        shell(&format!("cp {:?} /mnt/hostkeel", binary()));
+        let config = agent.path("hostkeel.toml");
+        let _daemon = Background::spawn(Command::new("/mnt/hostkeel").arg("--config").arg(config).arg("run"));
+        agent.await_reason("mount:data", "Ok");
+        shell(
+            "cp /bin/false /mnt/new; mv /mnt/new /mnt/hostkeel
+             fallocate -l $(($(df -B1 --output=avail /mnt/data | tail -1) / 100 * 95)) /mnt/data/most",
+        );
+        agent.await_reason("mount:data", "LowSpace");
     });
 }
 
@@ -33,9 +50,9 @@ fn nothing_is_written_beneath_an_absent_mount_or_with_the_probe_off() {
         shell("mkdir /mnt/beneath/etcd; sync -f /mnt/beneath");
         let written = disk.sectors_written();
         let agent = Agent::running(
-            "[mount.etcd]\npath = '/mnt/beneath/etcd'\n[mount.off]\npath = '/mnt/beneath'\nprobe = false",
+            "[mount.data]\npath = '/mnt/beneath/etcd'\n[mount.off]\npath = '/mnt/beneath'\nprobe = false",
         );
-        agent.await_reason("mount:etcd", "NotMounted");
+        agent.await_reason("mount:data", "NotMounted");
         agent.await_reason("mount:off", "Ok");
         shell("sync -f /mnt/beneath");
         assert_eq!(disk.sectors_written(), written);
@@ -59,16 +76,16 @@ fn a_filesystem_that_never_answers_gets_one_probe_and_holds_nothing_up() {
         wait::until("the probe has started", || !probes().is_empty());
         let stuck = probes();
         assert_eq!(stuck.lines().count(), 1);
-        wait::until("it holds only the directory", || {
-            shell(&format!("ls /proc/{stuck}/fd")).lines().count() == 1
+        let held = wait::for_value(|| {
+            let held = shell(&format!("readlink /proc/{stuck}/fd/*"));
+            if held.contains("/mnt/silent") { Ok(held) } else { Err(held) }
         });
-        // The agent's handlers must not hear of what was meant for the child.
-        shell(&format!("kill -TERM {stuck}"));
+        // The next agent needs this one's lock and ports.
+        assert!(!held.contains("socket:") && !held.contains(agent.path("run").to_str().unwrap()), "{held}");
         agent.reload(&config("30ms"));
         assert_eq!(agent.check("mount:m").reason, "Hung");
         wait::until("only the first probe is left", || probes() == stuck);
 
-        // The child shares the agent's memory, and may still be killed alone.
         shell(&format!("kill -KILL {stuck}"));
         wait::until("another probe is sent", || !["", &stuck].contains(&probes().as_str()));
 

@@ -1,54 +1,85 @@
-//! Runs blocking calls on other threads, so that a slow disk cannot hold up a token.
+//! Runs blocking calls on tokio's blocking pool, so that a slow disk cannot hold up a token.
 //!
-//! Jobs wait in a queue, and not on a thread each. A job that is slow gives up its place, and later jobs with the
-//! same key or on the same disk wait for it. So threads grow only with the number of things that hang.
+//! That pool starts a thread for each job that finds none idle, so jobs wait for their turn here. A job that is slow
+//! gives up its turn, and later jobs with the same key or on the same disk wait for it.
 
 mod periodic;
-mod threads;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::select_all;
 pub use periodic::PeriodicJob;
-pub(super) use threads::on_a_thread;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout};
 
 use super::disk::feed;
 use super::disk::mountinfo::Table;
 
-const THREADS_PER_QUEUE: usize = 2;
+/// How many jobs of one queue run at a time, beside the slow ones.
+const TURNS: usize = 2;
+
+/// The most threads that the watchers of one kind may hold, however many of their jobs hang.
+const THREADS_PER_KIND: usize = 6;
 
 /// After this long, a job counts as slow.
 const SLOW: Duration = Duration::from_millis(250);
 
+tokio::task_local! {
+    /// The kind of section that the present task watches.
+    static KIND: String;
+}
+
 thread_local! {
     /// The watchers have a queue of their own, so that hundreds of them cannot delay a token.
-    static QUEUES: [Arc<Semaphore>; 2] = [(); 2].map(|()| Arc::new(Semaphore::new(THREADS_PER_QUEUE)));
+    static WATCHERS_QUEUE: Arc<Semaphore> = Arc::new(Semaphore::new(TURNS));
+    static GENERAL_QUEUE: Arc<Semaphore> = Arc::new(Semaphore::new(TURNS));
 
     /// It outlives the watchers, so that a reload starts no second job beside one that is stuck.
     static RUNNING: RefCell<Vec<Running>> = RefCell::default();
 }
 
-#[derive(Clone, Copy, Default)]
-enum Queue {
-    #[default]
-    General,
-    Watchers,
+/// Puts all the blocking work of `watcher` into the watchers' queue.
+pub fn as_watcher<T>(kind: String, watcher: impl Future<Output = T>) -> impl Future<Output = T> {
+    KIND.scope(kind, watcher)
 }
 
-#[derive(Default)]
+pub(super) fn watcher_kind() -> Option<String> {
+    KIND.try_with(String::clone).ok()
+}
+
+/// Runs `work` on another thread. If the future is dropped before the work has started, it never starts.
+pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> impl Future<Output = T> {
+    Job::new(None, None).run(work, |_| ())
+}
+
+/// The same, but never beside another job with this key. Use it for work that may hang and is repeated.
+pub async fn unblock_alone<T: Send + 'static>(key: String, work: impl FnOnce() -> T + Send + 'static) -> T {
+    Job::new(Some(key), None).run(work, |_| ()).await
+}
+
+/// The same for work on `path`. It also waits while another job hangs on that path's disk.
+pub async fn unblock_on<T: Send + 'static>(
+    key: String,
+    path: &Path,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    Job::new(Some(key), Some(path)).run(work, |_| ()).await
+}
+
 struct Job {
-    queue: Queue,
+    queue: Arc<Semaphore>,
+    /// The kind whose threads it counts against.
+    kind: Option<String>,
     key: Option<String>,
     /// The file that it works on.
     path: Option<PathBuf>,
 }
 
 struct Running {
+    kind: Option<String>,
     key: Option<String>,
     started: Instant,
     /// Once the job is slow: the mount table, and the device in it that the job waits for.
@@ -57,69 +88,59 @@ struct Running {
     end: watch::Receiver<()>,
 }
 
-/// Runs `work` on another thread. If the future is dropped before the work has started, it never starts.
-pub async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    Job::default().run(work, |_| ()).await
-}
-
-/// The same, but never beside another job with this key. Use it for work that may hang and is repeated.
-pub async fn unblock_alone<T: Send + 'static>(key: String, work: impl FnOnce() -> T + Send + 'static) -> T {
-    Job { key: Some(key), ..Job::default() }.run(work, |_| ()).await
-}
-
-/// The same for a watcher's work on `path`. It also waits while another job hangs on that path's disk.
-pub async fn unblock_on<T: Send + 'static>(
-    key: String,
-    path: &Path,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> T {
-    Job { queue: Queue::Watchers, key: Some(key), path: Some(path.into()) }.run(work, |_| ()).await
-}
-
 impl Job {
+    fn new(key: Option<String>, path: Option<&Path>) -> Self {
+        // Work on a path that no watcher does, such as placing inotify watches, still must not delay a token.
+        let kind = watcher_kind().or_else(|| path.map(|_| String::new()));
+        let queue = if kind.is_some() { &WATCHERS_QUEUE } else { &GENERAL_QUEUE };
+        Self { queue: queue.with(Arc::clone), kind, key, path: path.map(Path::to_owned) }
+    }
+
     /// `busy_since` is told when this job, or the one that it waits for, has started.
     async fn run<T: Send + 'static>(
         self,
         work: impl FnOnce() -> T + Send + 'static,
         busy_since: impl Fn(Option<Instant>),
     ) -> T {
-        let queue = QUEUES.with(|queues| queues[self.queue as usize].clone());
-        let permit = loop {
-            let permit = queue.clone().acquire_owned().await;
-            let Some((started, mut end)) = self.blocker() else { break permit };
-            drop(permit);
+        let turn = loop {
+            let turn = self.queue.clone().acquire_owned().await;
+            let (starts, mut ends): (Vec<_>, Vec<_>) = self.blockers().into_iter().unzip();
+            let Some(started) = starts.into_iter().max() else { break turn };
+            drop(turn);
             busy_since(Some(started));
-            let _ = end.changed().await;
+            let _ = select_all(ends.iter_mut().map(|end| Box::pin(end.changed()))).await;
             busy_since(None);
         };
-        let ((is_running, end), started) = (watch::channel(()), Instant::now());
+        let (is_running, end) = watch::channel(());
+        let started = Instant::now();
         RUNNING.with_borrow_mut(|all| {
-            all.push(Running { key: self.key, started, slow_disk: None, end: end.clone() })
+            all.push(Running { kind: self.kind, key: self.key, started, slow_disk: None, end: end.clone() })
         });
         busy_since(Some(started));
-        // In a task of its own, since the thread goes on even if the caller leaves.
-        let supervisor = tokio::spawn(async move {
-            let mut thread = pin!(on_a_thread(move || (work(), is_running).0));
-            if let Ok(result) = timeout(SLOW, &mut thread).await {
-                return result;
-            }
-            let disk = self.path.as_deref().and_then(disk_of);
-            RUNNING.with_borrow_mut(|all| {
-                all.iter_mut().find(|job| job.end.same_channel(&end)).map(|job| job.slow_disk = disk)
-            });
-            drop(permit);
-            thread.await
+        let job = tokio::task::spawn_blocking(move || {
+            let _is_running = is_running;
+            work()
         });
-        match supervisor.await.or_else(|error| error.try_into_panic().map(Err)) {
-            Ok(Ok(result)) => result,
-            Ok(Err(panic)) => std::panic::resume_unwind(panic),
+        // In a task of its own, since the thread goes on even if the caller leaves.
+        tokio::spawn(async move {
+            let _turn = turn;
+            if timeout(SLOW, end.clone().changed()).await.is_err() {
+                let disk = self.path.as_deref().and_then(disk_of);
+                RUNNING.with_borrow_mut(|all| {
+                    all.iter_mut().find(|job| job.end.same_channel(&end)).map(|job| job.slow_disk = disk)
+                });
+            }
+        });
+        match job.await.map_err(|error| error.try_into_panic()) {
+            Ok(result) => result,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
             // The runtime is shutting down.
-            Err(_) => std::future::pending().await,
+            Err(Err(_)) => std::future::pending().await,
         }
     }
 
-    /// The start and the end of a job that this one must wait for.
-    fn blocker(&self) -> Option<(Instant, watch::Receiver<()>)> {
+    /// The start and the end of each job that keeps this one from starting.
+    fn blockers(&self) -> Vec<(Instant, watch::Receiver<()>)> {
         let is_on = |(table, device): &(Arc<Table>, u64)| {
             self.path
                 .as_ref()
@@ -128,10 +149,14 @@ impl Job {
         };
         RUNNING.with_borrow_mut(|all| {
             all.retain(|job| job.end.has_changed().is_ok());
+            let is_of_kind = |job: &&Running| job.kind.is_some() && job.kind == self.kind;
+            let is_kind_full = all.iter().filter(is_of_kind).count() >= THREADS_PER_KIND;
             let blocks = |job: &&Running| {
-                (job.key.is_some() && job.key == self.key) || job.slow_disk.as_ref().is_some_and(is_on)
+                (job.key.is_some() && job.key == self.key)
+                    || job.slow_disk.as_ref().is_some_and(is_on)
+                    || (is_kind_full && is_of_kind(job))
             };
-            all.iter().find(blocks).map(|job| (job.started, job.end.clone()))
+            all.iter().filter(blocks).map(|job| (job.started, job.end.clone())).collect()
         })
     }
 }
@@ -147,6 +172,7 @@ fn disk_of(path: &Path) -> Option<(Arc<Table>, u64)> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
     use std::sync::mpsc;
 
     use futures_util::future::join_all;
@@ -155,7 +181,7 @@ mod tests {
 
     #[tokio::test]
     async fn stuck_jobs_hold_up_only_those_with_their_key() {
-        let (releases, stuck): (Vec<_>, Vec<_>) = (0..2 * THREADS_PER_QUEUE)
+        let (releases, stuck): (Vec<_>, Vec<_>) = (0..2 * TURNS)
             .map(|number| {
                 let (release, held) = mpsc::channel::<()>();
                 (release, tokio::spawn(unblock_alone(number.to_string(), move || held.recv().is_err())))
@@ -168,5 +194,27 @@ mod tests {
         drop(releases);
         join_all(stuck).await;
         same_key.await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn watchers_that_hang_take_few_threads_and_hold_up_neither_a_token_nor_another_kind() {
+        let started = Arc::new(AtomicUsize::new(0));
+        let hang = |_| {
+            let (release, held) = mpsc::channel::<()>();
+            let started = started.clone();
+            let work = move || {
+                started.fetch_add(1, Ordering::SeqCst);
+                held.recv().is_err()
+            };
+            (release, tokio::spawn(as_watcher("cert".into(), async { unblock(work).await })))
+        };
+        let (releases, stuck): (Vec<_>, Vec<_>) = (0..200).map(hang).unzip();
+        tokio::task::yield_now().await;
+        assert_eq!(unblock(|| "token").await, "token");
+        as_watcher("mount".into(), async { unblock(|| ()).await }).await;
+        assert!((1..=THREADS_PER_KIND).contains(&started.load(Ordering::SeqCst)));
+        drop(releases);
+        join_all(stuck).await;
+        assert_eq!(started.load(Ordering::SeqCst), 200);
     }
 }

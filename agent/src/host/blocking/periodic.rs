@@ -1,6 +1,7 @@
 //! A watcher's blocking work, which is repeated and which a dead disk may never let finish.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -8,14 +9,13 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Job, Queue};
+use super::{Job, WATCHERS_QUEUE};
 
 /// Runs one job at a time, and tells when it is stuck.
 pub struct PeriodicJob<T> {
     current: Option<Current<T>>,
     timeout: Duration,
     is_stuck: bool,
-    due: Option<Instant>,
     pub last: Option<T>,
 }
 
@@ -33,20 +33,7 @@ impl<T> Drop for Current<T> {
 
 impl<T: Send + 'static> PeriodicJob<T> {
     pub fn new(timeout: Duration) -> Self {
-        Self { current: None, timeout, is_stuck: false, due: Some(Instant::now()), last: None }
-    }
-
-    /// With `None`, it is not due until it is scheduled again.
-    pub fn schedule(&mut self, due: Option<Instant>) {
-        self.due = due;
-    }
-
-    pub fn schedule_no_later_than(&mut self, latest: Instant) {
-        self.due = self.due.map(|due| due.min(latest));
-    }
-
-    pub fn is_due(&self) -> bool {
-        self.is_idle() && self.due.is_some_and(|due| due <= Instant::now())
+        Self { current: None, timeout, is_stuck: false, last: None }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -58,20 +45,20 @@ impl<T: Send + 'static> PeriodicJob<T> {
         self.is_stuck
     }
 
-    /// Starts `work` once no other job with this key runs. It is due again at `next`.
-    pub fn start(&mut self, key: String, next: Option<Instant>, work: impl FnOnce() -> T + Send + 'static) {
-        self.spawn(Job { queue: Queue::Watchers, key: Some(key), path: None }, work);
-        self.due = next;
+    /// Starts `work` once no other job with this key runs. Threads grow with the keys that hang, so give all the work
+    /// on one disk one key. In return, each disk that hangs is found.
+    pub fn start(&mut self, key: String, work: impl FnOnce() -> T + Send + 'static) {
+        self.spawn(
+            Job { queue: WATCHERS_QUEUE.with(Arc::clone), kind: None, key: Some(key), path: None },
+            work,
+        );
     }
 
     /// Does `work` on the file `path`, unless the last job is still stuck. Gives nothing if the disk does not answer.
     pub async fn run_on(&mut self, path: &Path, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         self.collect();
         if self.is_idle() {
-            self.spawn(
-                Job { queue: Queue::Watchers, key: Some(format!("{path:?}")), path: Some(path.into()) },
-                work,
-            );
+            self.spawn(Job::new(Some(format!("{path:?}")), Some(path)), work);
         }
         self.settle().await;
         self.last.take().filter(|_| self.is_idle())
@@ -86,7 +73,8 @@ impl<T: Send + 'static> PeriodicJob<T> {
     /// Moves a finished job's result into `last`. If the job has panicked, so does this.
     pub fn collect(&mut self) {
         if let Some(result) = self.current.as_mut().and_then(|current| (&mut current.task).now_or_never()) {
-            (self.current, self.last) = (None, Some(result.expect("a blocking job has panicked")));
+            self.current = None;
+            self.last = Some(result.expect("a blocking job has panicked"));
         }
         let since = self.current.as_ref().and_then(|current| *current.busy_since.borrow());
         self.is_stuck = since.is_some_and(|since| since.elapsed() >= self.timeout);
@@ -101,14 +89,9 @@ impl<T: Send + 'static> PeriodicJob<T> {
         }
     }
 
-    /// Resolves when the job finishes, turns out to be stuck, or is due.
+    /// Resolves when the job finishes, or turns out to be stuck.
     pub async fn changed(&self) {
-        let Some(current) = &self.current else {
-            return match self.due {
-                Some(due) => sleep_until(due).await,
-                None => std::future::pending().await,
-            };
-        };
+        let Some(current) = &self.current else { return std::future::pending().await };
         let mut busy_since = current.busy_since.clone();
         loop {
             let stuck_at =
@@ -131,17 +114,17 @@ mod tests {
     async fn a_job_behind_a_stuck_one_is_stuck_too_and_runs_after_it() {
         let (release, held) = std::sync::mpsc::channel();
         let mut first = PeriodicJob::new(Duration::from_millis(1));
-        first.start("key".into(), None, move || held.recv().unwrap());
+        first.start("key".into(), move || held.recv().unwrap());
         first.settle().await;
         assert!(first.is_stuck());
         drop(first);
 
         let mut second = PeriodicJob::new(Duration::from_millis(1));
-        second.start("key".into(), None, || "second");
+        second.start("key".into(), || "second");
         second.settle().await;
         assert!(second.is_stuck());
         release.send(()).unwrap();
-        (second.timeout, second.is_stuck) = (MINUTE, false);
+        second.timeout = MINUTE;
         second.settle().await;
         assert_eq!(second.last, Some("second"));
     }

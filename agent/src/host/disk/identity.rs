@@ -11,7 +11,7 @@ use nix::unistd::geteuid;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::block::Block;
+use super::block::{Block, children};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -134,16 +134,39 @@ fn follow(path: &Path) -> io::Result<Option<Block>> {
     }
 }
 
+/// The UUID of the filesystem on `block`. udev's links are asked first, since they cost no I/O to the disk.
+pub fn uuid(block: &Block) -> Option<String> {
+    let leads_to_it =
+        |link: &PathBuf| follow(link).is_ok_and(|it| it.is_some_and(|it| it.name == block.name));
+    match children(Path::new("/dev/disk/by-uuid")).find(leads_to_it) {
+        Some(link) => Some(link.file_name()?.to_string_lossy().to_lowercase()),
+        None => Some(names_of(block).ok()??.uuid),
+    }
+}
+
 fn is_named(block: &Block, device: &Device) -> io::Result<bool> {
+    Ok(names_of(block)?.is_some_and(|names| match device {
+        Device::Label(wanted) => names.label == wanted.as_bytes(),
+        Device::Uuid(wanted) => names.uuid.replace('-', "") == wanted.replace('-', ""),
+        Device::Path(_) => false,
+    }))
+}
+
+struct Names {
+    label: Vec<u8>,
+    uuid: String,
+}
+
+fn names_of(block: &Block) -> io::Result<Option<Names>> {
     if block.is_gone() {
-        return Ok(false);
+        return Ok(None);
     }
     // Without O_NONBLOCK, opening a drive closes its tray.
     let disk = File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(block.node());
-    disk.and_then(|disk| superblock_names(&disk, device)).map_err(|error| naming(&block.node(), &error))
+    disk.and_then(|disk| read_superblock(&disk)).map_err(|error| naming(&block.node(), &error))
 }
 
-fn superblock_names(disk: &File, device: &Device) -> io::Result<bool> {
+fn read_superblock(disk: &File) -> io::Result<Option<Names>> {
     let read = |offset, length| {
         let mut bytes = vec![0; length];
         disk.read_at(&mut bytes, offset).map(|_| bytes)
@@ -152,18 +175,12 @@ fn superblock_names(disk: &File, device: &Device) -> io::Result<bool> {
         if read(magic.0, magic.1.len())? != magic.1 {
             continue;
         }
-        return Ok(match device {
-            Device::Label(wanted) => {
-                read(label.0, label.1)?.split(|&byte| byte == 0).next() == Some(wanted.as_bytes())
-            }
-            Device::Uuid(wanted) => {
-                let found: String = read(uuid, 16)?.iter().map(|byte| format!("{byte:02x}")).collect();
-                found == wanted.replace('-', "")
-            }
-            Device::Path(_) => false,
-        });
+        let label = read(label.0, label.1)?.into_iter().take_while(|&byte| byte != 0).collect();
+        let hex = String::from_iter(read(uuid, 16)?.iter().map(|byte| format!("{byte:02x}")));
+        let uuid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]).join("-");
+        return Ok(Some(Names { label, uuid }));
     }
-    Ok(false)
+    Ok(None)
 }
 
 fn naming(path: &Path, error: &io::Error) -> io::Error {

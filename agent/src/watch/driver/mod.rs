@@ -24,6 +24,7 @@ use super::Mode;
 use crate::config::Subject;
 use crate::duration::{SECOND, human};
 use crate::health::{Fault, Findings, Reason, Reporter};
+use crate::host::blocking::as_watcher;
 use crate::host::clock::{Uptime, shared_wait};
 use crate::host::store::Store;
 
@@ -57,7 +58,7 @@ impl Driver {
     }
 
     pub(super) fn drive(self, watcher: impl Watcher + 'static) -> LocalBoxFuture<'static, ()> {
-        Box::pin(self.run(watcher))
+        Box::pin(as_watcher(self.reporter.subject().kind().to_owned(), self.run(watcher)))
     }
 
     async fn run(mut self, mut watcher: impl Watcher) {
@@ -133,7 +134,10 @@ impl Driver {
         let siblings = std::mem::take(&mut findings.siblings).into_iter();
         let mut all =
             Vec::from_iter(siblings.map(|(name, findings)| (self.reporter.sibling(&name), findings)));
-        all.push((self.reporter.clone(), findings));
+        let gap = findings.next_look.map_or(gap, |time| time.min(gap));
+        if !findings.has_only_siblings {
+            all.push((self.reporter.clone(), findings));
+        }
         if has_seen {
             let is_listed = |subject: &Subject| all.iter().any(|(reporter, _)| reporter.subject() == subject);
             self.trackers.retain(|subject, _| is_listed(subject));

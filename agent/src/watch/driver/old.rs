@@ -19,7 +19,10 @@ impl Driver {
         self,
         watcher: impl OldWatcher + 'static,
     ) -> LocalBoxFuture<'static, ()> {
-        Box::pin(self.run_old(watcher))
+        Box::pin(crate::host::blocking::as_watcher(
+            self.reporter.subject().kind().to_owned(),
+            self.run_old(watcher),
+        ))
     }
 
     async fn run_old(mut self, mut watcher: impl OldWatcher) {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_inline_default::serde_inline_default;
 
-use super::{MountWatcher, Scope};
+use super::MountWatcher;
 use crate::config::{BadKey, FilePath, Period, bad_key, require};
 use crate::duration::SECOND;
 use crate::host::disk::identity::Device;
@@ -44,15 +44,18 @@ impl Probing {
         Self { write: true, every: SECOND.saturating_mul(10), timeout: SECOND.saturating_mul(5) };
 }
 
-/// Watches a volume: that it is there, that it is the right one, and that it takes writes.
+/// Watches a volume: that it is there, that it is the right one, and that it takes writes. Where NAME starts with
+/// `etcd`, the agent also remembers which filesystem it is, and warns if a reboot would not mount it.
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
-    /// The mount point. It may be a glob, and then the worst match decides.
+    /// The mount point. It may be a glob of `*`, `?` and `[…]`, and then each match is judged. Symlinks are followed.
     path: FilePath,
-    /// How many matches of a glob there must be, up to 64.
+    /// How many matches of a glob there must be, up to 64. A disk that is mounted twice counts once, and bare
+    /// directories beyond the count are ignored. Without it, each match must be mounted.
     count: Option<u32>,
-    /// The disk that must be mounted: `"LABEL=NAME"`, `"UUID=ID"`, or a path under `/dev`.
+    /// The disk that must be mounted: `"LABEL=NAME"`, `"UUID=ID"`, or a path under `/dev`. A partition or a mapping
+    /// (LVM, LUKS) on it counts too.
     device: Option<Device>,
     /// With `false`, the path is a plain directory, and the filesystem that holds it is watched.
     #[serde_inline_default(true)]
@@ -100,8 +103,9 @@ impl Kind for Mount {
 }
 
 impl Section for Mount {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(MountWatcher::new(Scope::Section(self.clone()), context))
+    fn start(&self, _: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = MountWatcher::of_section(self.clone(), &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {
@@ -120,8 +124,9 @@ impl HostMounts {
 }
 
 impl Section for HostMounts {
-    fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive_old(MountWatcher::new(Scope::Host(self.0.clone()), context))
+    fn start(&self, _: Rc<Context>, mut driver: Driver) -> LocalBoxFuture<'static, ()> {
+        let watcher = MountWatcher::of_host(self.0.clone(), &mut driver);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

@@ -52,7 +52,7 @@ pub fn find(
         .collect();
     let mut found = Found::default();
     for Disk { name, mut target, pods_only, mounted_read_only } in
-        pick(table, &covered, &names, &fstab::read_only_points())
+        pick(table, &covered, &names, fstab::is_meant_read_only)
     {
         let Entry { device, id, .. } = target.entry;
         let came_read_only = match before {
@@ -79,7 +79,7 @@ fn pick(
     table: &Table,
     covered: &BTreeSet<u64>,
     names: &BTreeMap<u64, PathBuf>,
-    fstab: &[PathBuf],
+    is_meant_read_only: impl Fn(&Path) -> bool,
 ) -> Vec<Disk> {
     let mut filesystems = BTreeMap::<u64, Vec<&Entry>>::new();
     for entry in table.disks().filter(|entry| !entry.is_image() && !covered.contains(&entry.device)) {
@@ -98,7 +98,7 @@ fn pick(
         let mounted_read_only = mounts.iter().all(|entry| entry.mount_read_only);
         let writes = match (entry.filesystem_read_only, entry.mount_read_only) {
             (false, false) => Writes::Allowed,
-            (true, _) if !fstab.iter().any(|point| **point == *entry.point) => Writes::Refused,
+            (true, _) if !is_meant_read_only(&entry.point) => Writes::Refused,
             _ => Writes::Unwanted,
         };
         // A local volume is mounted by the host, and then handed whole to a pod.
@@ -153,7 +153,7 @@ mod tests {
 13 1 8:96 / /k/pods/u/volumes/kubernetes.io~local-volume/v rw - ext4 /dev/sdg rw";
         let table = Table::parse(&table[..]).unwrap();
         let covered = BTreeSet::from([table.at(Path::new("/covered"))[0].device]);
-        let disks = pick(&table, &covered, &BTreeMap::new(), &["/archive".into()]);
+        let disks = pick(&table, &covered, &BTreeMap::new(), |point| point == Path::new("/archive"));
         let picked: Vec<_> = disks
             .iter()
             .map(|disk| (disk.name.to_str().unwrap(), disk.target.writes, disk.target.probing.write))

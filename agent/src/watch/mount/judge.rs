@@ -1,22 +1,18 @@
 //! Judges whether a mounted filesystem can be written to.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use nix::errno::Errno;
 
 use super::KERNEL_LOG;
+use super::space::{self, MAKE_ROOM};
 use crate::duration::human;
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Findings, Reason};
+use crate::host::disk::kubelet::Threshold;
 use crate::host::disk::probe::{Finding, Report, Space};
 
-const LOW_RATIO: f64 = 0.1;
-
-/// XFS and btrfs refuse real writes while they still show a little room, and still take the probe's block.
-const FULL_RATIO: f64 = 0.01;
-const FULL_BYTES: u64 = 1 << 20;
-
 const REPAIR: &str = "Read `journalctl -k`, then unmount and run fsck";
-const MAKE_ROOM: &str = "Delete what is not needed, or grow the disk";
 
 /// What the mount's flags say.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,10 +23,11 @@ pub enum Writes {
     Unwanted,
 }
 
-pub struct Seen<'a> {
-    /// `/mnt/etcd (ext4 on /dev/sdc)`
-    pub name: String,
-    pub kind: &'a str,
+pub struct Seen {
+    pub dir: String,
+    /// `ext4 on /dev/sdc`
+    pub description: String,
+    pub is_btrfs: bool,
     pub gone: bool,
     pub errors: u64,
     pub writes: Writes,
@@ -41,26 +38,41 @@ pub struct Seen<'a> {
     pub shut_down: bool,
     pub stuck_for: Option<Duration>,
     pub slow: Option<Duration>,
-    pub report: Option<Result<&'a Report, &'a anyhow::Error>>,
+    pub latency: Option<Duration>,
+    pub report: Option<Result<Report, String>>,
+    /// The kubelet's, for this filesystem. Absent until its config has been read.
+    pub thresholds: Option<Vec<Threshold>>,
 }
 
-impl Seen<'_> {
+impl Seen {
     pub fn has_plainly_failed(&self) -> bool {
         self.gone || self.writes == Writes::Refused || self.shut_down
     }
 
-    fn verdict(&self, reason: Reason, what: impl std::fmt::Display, hint: &str) -> Verdict {
-        Verdict::new(reason, format!("{} {what}", self.name), hint)
+    pub fn space(&self) -> Option<Space> {
+        self.report.as_ref()?.as_ref().ok()?.space
+    }
+
+    fn say(&self, what: impl Display) -> String {
+        format!("{} ({}) {what}", self.dir, self.description)
+    }
+
+    fn fault(&self, reason: Reason, what: impl Display, hint: &str) -> Fault {
+        Fault::new(reason, self.say(what), hint).with_key(&self.dir)
+    }
+
+    fn not_probed(&self, why: &str) -> Fault {
+        self.fault(Reason::CheckFailed, format_args!("was not probed: {why}"), "Check the agent's limits")
     }
 }
 
-/// Gives nothing while the verdict depends on a probe that is still to answer.
-pub fn judge(seen: &Seen) -> Option<Verdict> {
-    Some(if seen.gone {
+/// Gives nothing while the findings depend on a probe that is still to answer.
+pub fn judge(seen: &Seen) -> Option<Findings> {
+    let fault = if seen.gone {
         let hint = "Attach the disk to the VM again, then unmount and mount it";
-        seen.verdict(Reason::DeviceGone, "is still mounted, but its disk is gone", hint)
+        seen.fault(Reason::DeviceGone, "is still mounted, but its disk is gone", hint)
     } else if let Some(timeout) = seen.stuck_for {
-        seen.verdict(
+        seen.fault(
             Reason::Hung,
             format_args!("has not answered a probe within {}", human(timeout)),
             KERNEL_LOG,
@@ -68,102 +80,89 @@ pub fn judge(seen: &Seen) -> Option<Verdict> {
     } else if seen.writes == Writes::Refused {
         let fstab = format!("{REPAIR}; if it is meant to be read-only, give it `ro` in /etc/fstab");
         let is_harmless = seen.may_be_meant_read_only && seen.errors == 0;
-        seen.verdict(Reason::ReadOnly, "is read-only", if is_harmless { &fstab } else { REPAIR })
+        seen.fault(Reason::ReadOnly, "is read-only", if is_harmless { &fstab } else { REPAIR })
     } else if seen.shut_down {
-        seen.verdict(Reason::IoError, "has shut down", REPAIR)
+        seen.fault(Reason::IoError, "has shut down", REPAIR)
     } else {
-        match seen.report? {
-            Ok(report) => judge_report(seen, report),
-            Err(why) => seen.verdict(
-                Reason::CheckFailed,
-                format_args!("was not probed: {why:#}"),
-                "Check the agent's limits",
-            ),
+        match seen.report.as_ref()? {
+            Ok(report) => return Some(judge_report(seen, report, seen.thresholds.as_deref()?)),
+            Err(why) => seen.not_probed(why),
         }
-    })
+    };
+    Some(fault.into())
 }
 
-fn judge_report(seen: &Seen, report: &Report) -> Verdict {
-    let not_probed =
-        |what, hint| (what, seen.must_be_probed.then(|| seen.verdict(Reason::CheckFailed, what, hint)));
-    let out_of_reach = || {
-        not_probed(
-            "is mounted, but out of the probe's reach",
-            "Check that the agent's unit does not hide the path",
-        )
-    };
-    let (state, unknown) = match report.finding {
+fn judge_report(seen: &Seen, report: &Report, thresholds: &[Threshold]) -> Findings {
+    let (state, hindrance) = match report.finding {
         _ if seen.writes == Writes::Unwanted && !matches!(report.finding, Finding::Failed(_)) => {
             ("is read-only by design", None)
         }
         Finding::Written => ("takes writes", None),
         Finding::NotAsked => ("is mounted, and is not written to", None),
         Finding::ReadOnlyHere => ("is mounted, but read-only in the agent's sandbox", None),
-        Finding::Elsewhere | Finding::Failed(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => out_of_reach(),
-        Finding::Failed(Errno::EACCES | Errno::EPERM) => not_probed(
+        Finding::Elsewhere | Finding::Failed(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => (
+            "is mounted, but out of the probe's reach",
+            Some("Check that the agent's unit does not hide the path"),
+        ),
+        Finding::Failed(Errno::EACCES | Errno::EPERM) => (
             "is mounted, but the agent may not probe it",
-            "Run the agent as root and look at `lsattr -d`, or set `probe = false`",
+            Some("Run the agent as root and look at `lsattr -d`, or set `probe = false`"),
         ),
         Finding::Failed(Errno::EOPNOTSUPP | Errno::EISDIR) => {
             ("is mounted, but cannot hold the probe's nameless file", None)
         }
-        Finding::Failed(errno) => return judge_failed_write(seen, errno, report.space),
+        Finding::Failed(errno) => return judge_failed_write(seen, errno, report.space).into(),
     };
+    let unknown =
+        hindrance.filter(|_| seen.must_be_probed).map(|hint| seen.fault(Reason::CheckFailed, state, hint));
     let space = report.space.filter(|_| seen.writes == Writes::Allowed);
-    let room = space.map(|space| match space.free_ratio.min(space.free_inode_ratio.unwrap_or(1.0)) {
-        _ if is_full(space) => {
-            seen.verdict(Reason::Full, format_args!("is full: {}", describe(space)), MAKE_ROOM)
-        }
-        ..LOW_RATIO => {
-            seen.verdict(Reason::LowSpace, format_args!("is nearly full: {}", describe(space)), MAKE_ROOM)
-        }
-        _ => seen.verdict(Reason::Ok, format_args!("{state}; {}", describe(space)), ""),
-    });
+    let shortage = space.and_then(|space| space::shortage(space, thresholds));
+    let shortage = shortage.map(|(reason, what, hint)| seen.fault(reason, what, hint));
     let errors = (seen.errors > 0).then(|| {
         let btrfs = "Run `btrfs scrub`, then clear the count with `btrfs device stats -z`";
-        let hint = if seen.kind == "btrfs" { btrfs } else { REPAIR };
-        seen.verdict(Reason::FsErrors, format_args!("has recorded errors: {}", seen.errors), hint)
+        let hint = if seen.is_btrfs { btrfs } else { REPAIR };
+        seen.fault(Reason::FsErrors, format_args!("has recorded errors: {}", seen.errors), hint)
     });
     let slow = seen.slow.map(|latency| {
         let what = format_args!("is slow: syncing 4 KiB keeps taking about {:.1}s", latency.as_secs_f64());
-        seen.verdict(
-            Reason::SlowDisk,
-            what,
-            "Look for other users of the disk, and at its limits in the cloud",
-        )
+        seen.fault(Reason::SlowDisk, what, "Look for other users of the disk, and at its limits in the cloud")
     });
-    Verdict::worst([unknown, room, errors, slow].into_iter().flatten())
-        .unwrap_or_else(|| seen.verdict(Reason::Ok, state, ""))
+    let room = space.map(|space| format!("; {}", space::describe(space))).unwrap_or_default();
+    Findings::new(seen.say(format_args!("{state}{room}")))
+        .with([unknown, shortage, errors, slow].into_iter().flatten())
 }
 
-fn judge_failed_write(seen: &Seen, errno: Errno, space: Option<Space>) -> Verdict {
+fn judge_failed_write(seen: &Seen, errno: Errno, space: Option<Space>) -> Fault {
     match errno {
-        Errno::EROFS => seen.verdict(Reason::ReadOnly, "refuses writes", REPAIR),
+        Errno::EROFS => seen.fault(Reason::ReadOnly, "refuses writes", REPAIR),
         Errno::ENOSPC | Errno::EDQUOT => {
-            let room = space.map(|space| format!(": {}", describe(space))).unwrap_or_default();
-            seen.verdict(Reason::Full, format_args!("has no room for a write{room}"), MAKE_ROOM)
+            let room = space.map(|space| format!(": {}", space::describe(space))).unwrap_or_default();
+            seen.fault(Reason::Full, format_args!("has no room for a write{room}"), MAKE_ROOM)
         }
-        Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE => seen.verdict(
-            Reason::CheckFailed,
-            format_args!("was not probed: {}", errno.desc()),
-            "Check the agent's limits",
-        ),
-        _ => seen.verdict(Reason::IoError, format_args!("fails the probe: {}", errno.desc()), REPAIR),
+        Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE => seen.not_probed(errno.desc()),
+        _ => seen.fault(Reason::IoError, format_args!("fails the probe: {}", errno.desc()), REPAIR),
     }
 }
 
-fn is_full(space: Space) -> bool {
-    (space.free_bytes < FULL_BYTES && space.free_ratio < FULL_RATIO) || space.free_inode_ratio == Some(0.0)
-}
-
-/// Names whichever is scarcer.
-fn describe(space: Space) -> String {
-    let percent = |ratio: f64| (ratio * 100.0).floor();
-    match space.free_inode_ratio {
-        Some(inodes) if inodes < space.free_ratio.min(LOW_RATIO) => {
-            format!("{}% of its inodes free", percent(inodes))
+#[cfg(test)]
+impl Seen {
+    pub fn unprobed(dir: &str) -> Self {
+        Self {
+            dir: dir.into(),
+            description: "ext4".into(),
+            is_btrfs: false,
+            gone: false,
+            errors: 0,
+            writes: Writes::Allowed,
+            may_be_meant_read_only: false,
+            must_be_probed: false,
+            shut_down: false,
+            stuck_for: None,
+            slow: None,
+            latency: None,
+            report: None,
+            thresholds: Some(Vec::new()),
         }
-        _ => format!("{}% free ({} MiB)", percent(space.free_ratio), space.free_bytes >> 20),
     }
 }
 
@@ -172,9 +171,8 @@ mod tests {
     use super::*;
 
     fn found(seen: &mut Seen, finding: Finding, free_ratio: f64, inodes: f64) {
-        let space =
-            Space { free_bytes: (free_ratio * 1e9) as u64, free_ratio, free_inode_ratio: Some(inodes) };
-        seen.report = Some(Ok(Box::leak(Box::new(Report { finding, space: Some(space), latency: None }))));
+        seen.report =
+            Some(Ok(Report { finding, space: Some(space::with_free(free_ratio, inodes)), latency: None }));
     }
 
     fn failed(seen: &mut Seen, errno: Errno) {
@@ -182,21 +180,9 @@ mod tests {
     }
 
     fn reason(changes: &[fn(&mut Seen)]) -> Option<Reason> {
-        let mut seen = Seen {
-            name: "/m".into(),
-            kind: "ext4",
-            gone: false,
-            errors: 0,
-            writes: Writes::Allowed,
-            may_be_meant_read_only: false,
-            must_be_probed: false,
-            slow: None,
-            shut_down: false,
-            stuck_for: None,
-            report: None,
-        };
+        let mut seen = Seen::unprobed("/m");
         changes.iter().for_each(|change| change(&mut seen));
-        judge(&seen).map(|verdict| verdict.reason)
+        judge(&seen).map(|findings| findings.reasons().first().copied().unwrap_or(Reason::Ok))
     }
 
     #[test]
@@ -218,6 +204,13 @@ mod tests {
         for (index, (_, expected)) in faults.iter().enumerate() {
             assert_eq!(reason(&faults.map(|(fault, _)| fault)[..=index]), Some(*expected), "row {index}");
         }
+    }
+
+    #[test]
+    fn warnings_of_one_volume_stand_side_by_side() {
+        let mut seen = Seen { errors: 2, slow: Some(Duration::from_secs(1)), ..Seen::unprobed("/m") };
+        found(&mut seen, Finding::Written, 0.05, 0.5);
+        assert_eq!(judge(&seen).unwrap().reasons(), [Reason::FsErrors, Reason::SlowDisk, Reason::LowSpace]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 use crate::host::disk::block::Block;
 use crate::host::disk::identity::{self, DiskLocation};
 use crate::host::disk::mountinfo::{Entry, Table};
@@ -67,21 +67,22 @@ impl Place {
     }
 
     /// This blocks. Gives nothing if the filesystem is the one to watch.
-    pub fn fault(&self, config: &Mount, block: Option<&Block>) -> Option<Verdict> {
-        // That outranks every fault of placement, and the volume reports it.
+    pub fn fault(&self, config: &Mount, block: Option<&Block>) -> Option<Fault> {
+        // The volume reports DeviceGone, which explains any fault of where it is mounted.
         if block.is_some_and(Block::is_gone) {
             return None;
         }
-        judge(config, self, config.device.as_ref().map(|device| identity::find(device, block)))
+        let location = config.device.as_ref().map(|device| identity::find(device, block));
+        judge(config, self, location).map(|fault| fault.with_key(self.path.display()))
     }
 }
 
 /// The fault of a glob that matches too few or too many directories. This blocks.
-pub fn miscount(config: &Mount, places: &[Place]) -> Option<Verdict> {
+pub fn miscount(config: &Mount, places: &[Place]) -> Option<Fault> {
     let (glob, wanted) = (config.path.display(), config.count.unwrap_or(1));
     if places.len() > MAX_MATCHES {
         let message = format!("{glob} matches more than the limit of {MAX_MATCHES} directories");
-        return Some(Verdict::new(Reason::CheckFailed, message, "Narrow the glob"));
+        return Some(Fault::new(Reason::CheckFailed, message, "Narrow the glob").with_key(glob));
     }
     let found = volumes(config, places);
     // A bare directory has a fault of its own.
@@ -94,12 +95,13 @@ pub fn miscount(config: &Mount, places: &[Place]) -> Option<Verdict> {
     }
     let message = format!("{glob} matches {found} of the {wanted} volumes expected");
     Some(
-        Verdict::new(Reason::NotMounted, message, "See with `lsblk` whether the others are attached")
+        Fault::new(Reason::NotMounted, message, "See with `lsblk` whether the others are attached")
+            .with_key(glob)
             .may_yet_arrive(),
     )
 }
 
-fn judge(config: &Mount, place: &Place, location: Option<DiskLocation>) -> Option<Verdict> {
+fn judge(config: &Mount, place: &Place, location: Option<DiskLocation>) -> Option<Fault> {
     let path = place.path.display();
     let device = config.device.as_ref().map(ToString::to_string).unwrap_or_default();
     let mounted = place.mounted.as_ref().map_or("nothing".into(), Entry::describe);
@@ -107,24 +109,24 @@ fn judge(config: &Mount, place: &Place, location: Option<DiskLocation>) -> Optio
     Some(match (location, &place.hidden) {
         (Some(DiskLocation::Absent), _) => {
             let message = format!("{device} is not attached, and {path} has {mounted} mounted");
-            Verdict::new(Reason::DeviceGone, message, "Attach the disk to this VM").may_yet_arrive()
+            Fault::new(Reason::DeviceGone, message, "Attach the disk to this VM").may_yet_arrive()
         }
         (location, _) if place.mounted.is_none() => not_mounted(place, &device, location),
         _ if place.on_root => {
             let hint =
                 "Mount its own disk there; if it is meant to share the root disk, set `dedicated = false`";
-            Verdict::new(Reason::OnRootDisk, format!("{name} is the root filesystem"), hint)
+            Fault::new(Reason::OnRootDisk, format!("{name} is the root filesystem"), hint)
         }
         (Some(DiskLocation::Mounted), _) | (None, None) => return None,
         (_, Some((hidden, _))) => {
             let message = format!("{name} hides {}, which is mounted beneath it", hidden.describe());
-            Verdict::new(Reason::WrongDevice, message, "Stop what uses it, and unmount the wrong one")
+            Fault::new(Reason::WrongDevice, message, "Stop what uses it, and unmount the wrong one")
         }
         (Some(DiskLocation::Attached(node)), _) => {
             let node = node.display().to_string();
             let node = if node == device { String::new() } else { format!(", which is {node}") };
             let message = format!("{name} is not {device}{node}");
-            Verdict::new(
+            Fault::new(
                 Reason::WrongDevice,
                 message,
                 "Stop what uses it, unmount it, and mount the right disk",
@@ -132,18 +134,18 @@ fn judge(config: &Mount, place: &Place, location: Option<DiskLocation>) -> Optio
         }
         (Some(DiskLocation::Unknown(why)), _) => {
             let message = format!("cannot tell whether {name} is {device}: {why}");
-            Verdict::new(Reason::CheckFailed, message, "Check `device`, and that the agent may read it")
+            Fault::new(Reason::CheckFailed, message, "Check `device`, and that the agent may read it")
         }
     })
 }
 
-fn not_mounted(place: &Place, device: &str, location: Option<DiskLocation>) -> Verdict {
+fn not_mounted(place: &Place, device: &str, location: Option<DiskLocation>) -> Fault {
     let path = place.path.display();
     let (message, hint) = match (&place.hidden, location) {
         (Some((hidden, cover)), _) => {
             let cover = format!("{} ({})", cover.point.display(), cover.describe());
             let message = format!("{path} ({}) is hidden by the mount at {cover}", hidden.describe());
-            return Verdict::new(Reason::NotMounted, message, "Unmount the one on top");
+            return Fault::new(Reason::NotMounted, message, "Unmount the one on top");
         }
         (_, Some(DiskLocation::Attached(node))) => {
             (format!("{device} is attached as {}, but not mounted on {path}", node.display()), "Mount it")
@@ -157,7 +159,7 @@ fn not_mounted(place: &Place, device: &str, location: Option<DiskLocation>) -> V
             "Check `path`, and see with `lsblk` whether the disk is attached",
         ),
     };
-    Verdict::new(Reason::NotMounted, message, hint).may_yet_arrive()
+    Fault::new(Reason::NotMounted, message, hint).may_yet_arrive()
 }
 
 #[cfg(test)]
@@ -197,8 +199,8 @@ mod tests {
         ] {
             let config =
                 Mount { path: path.into(), count: None, device: None, dedicated, probing: Probing::DEFAULT };
-            let verdict = judge(&config, &Place::at(path.into(), dedicated, &table), location);
-            assert_eq!(verdict.map(|verdict| verdict.reason), expected, "{path}");
+            let fault = judge(&config, &Place::at(path.into(), dedicated, &table), location);
+            assert_eq!(fault.map(|fault| fault.reason), expected, "{path}");
         }
     }
 }

@@ -9,9 +9,8 @@ use nix::unistd::{AccessFlags, access};
 use tokio::time::Instant;
 
 use super::config::Probing;
-use super::judge::{self, Seen, Writes};
+use super::judge::{Seen, Writes};
 use super::latency::Latency;
-use crate::health::Verdict;
 use crate::host::blocking::PeriodicJob;
 use crate::host::clock::shared_wait;
 use crate::host::disk::block::Block;
@@ -55,12 +54,13 @@ pub struct Volume {
     untouched_until: Instant,
     /// The round in which the signs were last read. Without one, a read is due now.
     polled_in: Cell<Option<u64>>,
+    next_probe: Instant,
     next_write: Instant,
     stat: PeriodicJob<Stat>,
-    probe: PeriodicJob<anyhow::Result<Report>>,
+    probe: PeriodicJob<Result<Report, String>>,
     /// The finding of the last probe that ended, even if it no longer holds.
     last_finding: Option<Finding>,
-    pub latency: Latency,
+    latency: Latency,
 }
 
 impl Volume {
@@ -73,6 +73,7 @@ impl Volume {
             signs: Signs::default(),
             untouched_until: now + delay,
             polled_in: Cell::new(None),
+            next_probe: now + delay,
             next_write: now,
             stat: PeriodicJob::new(timeout),
             probe: PeriodicJob::new(timeout),
@@ -80,20 +81,20 @@ impl Volume {
             latency: Latency::default(),
         };
         volume.signs = volume.read_signs();
-        volume.stat.schedule(None);
-        volume.probe_again();
         volume
     }
 
-    /// Gives nothing while the verdict depends on a probe that is still to answer.
-    pub fn look(&mut self, target: &Target, feed: &Feed) -> Option<Verdict> {
+    /// Starts a probe if one is due, and does not wait for it.
+    pub fn look(&mut self, target: &Target, feed: &Feed) -> Seen {
         let old_stat = self.stat.last;
         self.stat.collect();
         self.collect_probe(feed);
         let stat_changed = old_stat.is_some() && old_stat != self.stat.last;
         let is_new_target = self.target != *target;
         if is_new_target {
-            (self.target, self.sign_files, self.stat.last) = (target.clone(), target.sign_files(), None);
+            self.target = target.clone();
+            self.sign_files = target.sign_files();
+            self.stat.last = None;
             self.polled_in.set(None);
         }
         let signs_changed = self.poll(feed.round());
@@ -103,10 +104,10 @@ impl Volume {
         if !is_new_target && (stat_changed || signs_changed) {
             feed.read_now();
         }
-        if self.probe.is_due() {
+        if self.next_probe().is_some_and(|due| due <= Instant::now()) {
             self.start_probe();
         }
-        judge::judge(&self.seen())
+        self.seen()
     }
 
     fn collect_probe(&mut self, feed: &Feed) {
@@ -128,19 +129,21 @@ impl Volume {
         }
     }
 
-    pub fn free_ratio(&self) -> Option<f64> {
-        Some(self.report()?.space?.free_ratio)
+    /// Absent while one runs.
+    pub fn next_probe(&self) -> Option<Instant> {
+        self.probe.is_idle().then_some(self.next_probe)
     }
 
     fn report(&self) -> Option<&Report> {
         self.probe.last.as_ref()?.as_ref().ok()
     }
 
-    fn seen(&self) -> Seen<'_> {
+    fn seen(&self) -> Seen {
         let Target { dir, entry, writes, probing, is_configured, .. } = &self.target;
         Seen {
-            name: format!("{} ({})", dir.display(), entry.describe()),
-            kind: &entry.kind,
+            dir: dir.display().to_string(),
+            description: entry.describe(),
+            is_btrfs: &*entry.kind == "btrfs",
             gone: self.signs.gone,
             errors: self.signs.errors,
             writes: *writes,
@@ -149,14 +152,16 @@ impl Volume {
             shut_down: entry.shut_down || matches!(self.stat.last, Some((Err(Errno::EIO), _))),
             stuck_for: self.probe.is_stuck().then_some(probing.timeout),
             slow: self.latency.slow.filter(|_| *is_configured),
-            report: self.probe.last.as_ref().map(Result::as_ref),
+            latency: self.latency.last,
+            report: self.probe.last.clone(),
+            thresholds: None,
         }
     }
 
     /// What the last probe found no longer holds.
     fn probe_again(&mut self) {
         self.probe.last = None;
-        self.probe.schedule(Some(self.untouched_until));
+        self.next_probe = self.untouched_until;
     }
 
     /// Says whether the signs have changed.
@@ -167,7 +172,7 @@ impl Volume {
         }
         if self.needs_stat() && self.stat.is_idle() && now >= self.untouched_until {
             let point = entry.point.clone();
-            self.stat.start(format!("stat {} {point:?}", entry.id), None, move || {
+            self.stat.start(format!("stat {} {point:?}", entry.id), move || {
                 (nix::sys::stat::stat(&*point).map(|stat| stat.st_dev), access(&*point, AccessFlags::W_OK))
             });
         }
@@ -201,10 +206,10 @@ impl Volume {
     fn start_probe(&mut self) {
         let Target { dir, entry, writes, probing, is_configured, .. } = self.target.clone();
         let now = Instant::now();
-        let next = Some(now + shared_wait(probing.every));
+        self.next_probe = now + shared_wait(probing.every);
         // A probe could add nothing, and might make the operator's `umount` fail.
         if self.seen().has_plainly_failed() {
-            return self.probe.schedule(next);
+            return;
         }
         let wrote_lately =
             now < self.next_write && self.report().is_some_and(|last| last.finding == Finding::Written);
@@ -213,8 +218,9 @@ impl Volume {
             // Half a probe early, so that one that is due at about that time does write.
             self.next_write = now + HOST_WRITE_INTERVAL - probing.every / 2;
         }
-        self.probe.start(format!("probe {} {dir:?}", entry.device), next, move || {
-            probe::run(&dir, entry.device, write).map(|report| match report.finding {
+        self.probe.start(format!("probe {}", entry.device), move || {
+            let report = probe::run(&dir, entry.device, write).map_err(|error| format!("{error:#}"))?;
+            Ok(match report.finding {
                 Finding::NotAsked if wrote_lately => Report { finding: Finding::Written, ..report },
                 _ => report,
             })

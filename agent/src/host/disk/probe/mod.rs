@@ -2,26 +2,21 @@
 //! agent from ever exiting.
 
 mod child;
-mod stack;
-#[cfg(test)]
-mod tests;
 
-use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, BufReader};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+pub use child::run_if_asked;
 use nix::errno::Errno;
-use nix::sys::stat::major;
-use nix::sys::statvfs::Statvfs;
+use serde::{Deserialize, Serialize};
 
-use self::child::Request;
-use super::mountinfo::Table;
+/// The agent's own program is the probe when it is started under this name.
+const PROGRAM_NAME: &str = "hostkeel-probe";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     pub finding: Finding,
     pub space: Option<Space>,
@@ -29,7 +24,7 @@ pub struct Report {
     pub latency: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Finding {
     Written,
     NotAsked,
@@ -37,7 +32,7 @@ pub enum Finding {
     Elsewhere,
     /// The mount is read-only as the agent sees it, which may be the sandbox's doing.
     ReadOnlyHere,
-    Failed(Errno),
+    Failed(#[serde(with = "errno_as_number")] Errno),
 }
 
 impl Finding {
@@ -46,38 +41,49 @@ impl Finding {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Space {
     pub free_bytes: u64,
+    pub total_bytes: u64,
     /// As `df` counts: without the blocks that are reserved for root.
     pub free_ratio: f64,
-    /// btrfs has no fixed number of inodes.
-    pub free_inode_ratio: Option<f64>,
+    pub free_inodes: u64,
+    /// Zero on btrfs, which has no fixed number.
+    pub total_inodes: u64,
 }
 
 impl Space {
-    fn of(stat: &Statvfs) -> Option<Self> {
-        let usable = stat.blocks().saturating_sub(stat.blocks_free()).saturating_add(stat.blocks_available());
-        let ratio = |part: u64, whole: u64| (whole > 0).then(|| part as f64 / whole as f64);
-        Some(Self {
-            free_bytes: stat.blocks_available().saturating_mul(stat.fragment_size()),
-            free_ratio: ratio(stat.blocks_available(), usable)?,
-            free_inode_ratio: ratio(stat.files_free(), stat.files()),
-        })
+    pub fn free_inode_ratio(&self) -> Option<f64> {
+        (self.total_inodes > 0).then(|| self.free_inodes as f64 / self.total_inodes as f64)
     }
 }
 
 /// Probes `dir`, if it is on the filesystem of `device`. Blocks for as long as that takes.
 pub fn run(dir: &Path, device: u64, write: bool) -> anyhow::Result<Report> {
-    let dir = CString::new(dir.as_os_str().as_bytes())?;
-    // Where the kernel makes the device's number up, as on btrfs and overlayfs, `stat` may give another.
-    let mounts = if major(device) == 0 { own_mounts(device) } else { Ok(Vec::new()) };
-    let mounts = mounts.context("cannot read the mount table in /proc")?;
-    child::run(&Request { dir, device, mounts, write })
+    // This path leads to the running program even after an upgrade has replaced its file.
+    let output = Command::new("/proc/self/exe")
+        .arg0(PROGRAM_NAME)
+        .arg(if write { "write" } else { "look" })
+        .arg(device.to_string())
+        .arg(dir)
+        .env_clear()
+        .current_dir("/")
+        .stderr(Stdio::null())
+        .output()
+        .context("cannot start the probe")?;
+    ensure!(output.status.success(), "the probe ended with {}", output.status);
+    serde_json::from_slice(&output.stdout).context("the probe gave no answer")
 }
 
-/// The ids differ from those in the host's table, since the agent has a mount namespace of its own.
-fn own_mounts(device: u64) -> io::Result<Vec<u32>> {
-    let table = Table::parse(BufReader::new(File::open("/proc/self/mountinfo")?))?;
-    Ok(table.entries().iter().filter(|entry| entry.device == device).map(|entry| entry.id).collect())
+mod errno_as_number {
+    use nix::errno::Errno;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(errno: &Errno, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_i32(*errno as i32)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Errno, D::Error> {
+        i32::deserialize(deserializer).map(Errno::from_raw)
+    }
 }
