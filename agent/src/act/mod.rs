@@ -2,7 +2,6 @@
 
 pub mod hook;
 pub mod maintenance;
-pub mod outbox;
 pub mod pause;
 pub mod restarts;
 pub mod silence;

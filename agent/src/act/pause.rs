@@ -20,11 +20,11 @@ pub struct Pause {
 }
 
 pub async fn set(store: &Store, pause: Option<Pause>) -> io::Result<()> {
-    store.save(NAME, &pause).await
+    store.save_to_recall(NAME, &pause).await
 }
 
 pub async fn current(store: &Store) -> io::Result<Option<Pause>> {
-    match store.load::<Option<Pause>>(NAME).await {
+    match store.load_or_recall::<Option<Pause>>(NAME).await {
         Ok(pause) => {
             Ok(pause.flatten().filter(|pause| pause.until.is_none_or(|until| Timestamp::now() < until)))
         }
@@ -35,8 +35,8 @@ pub async fn current(store: &Store) -> io::Result<Option<Pause>> {
     }
 }
 
-/// Waits until a pause is over, and tells whether there was one. A disk that cannot be read is no pause: that is
-/// when a hook matters most.
+/// Waits until a pause is over, and tells whether there was one. If nothing is known of a pause, a disk that
+/// cannot be read is none: that is when a hook matters most.
 pub async fn wait_out(store: &Store) -> bool {
     let mut waited = false;
     while let Ok(Some(_)) = current(store).await {

@@ -10,9 +10,12 @@ use crate::host::store::Store;
 
 const NAME: &str = "silences";
 
-/// Each silenced subject, and when that ends. If the file cannot be read, nothing is silenced.
-pub async fn current(store: &Store) -> BTreeMap<Subject, Timestamp> {
-    let mut all: BTreeMap<Subject, Timestamp> = store.load(NAME).await.ok().flatten().unwrap_or_default();
+/// Each silenced subject, and when that ends.
+pub type Silences = BTreeMap<Subject, Timestamp>;
+
+/// If the file is damaged, nothing is silenced.
+pub async fn current(store: &Store) -> Silences {
+    let mut all: Silences = store.load_or_recall(NAME).await.ok().flatten().unwrap_or_default();
     all.retain(|_, until| Timestamp::now() < *until);
     all
 }
@@ -20,5 +23,5 @@ pub async fn current(store: &Store) -> BTreeMap<Subject, Timestamp> {
 pub async fn set(store: &Store, subjects: Vec<Subject>, until: Timestamp) -> io::Result<()> {
     let mut all = current(store).await;
     all.extend(subjects.into_iter().map(|subject| (subject, until)));
-    store.save(NAME, &all).await
+    store.save_to_recall(NAME, &all).await
 }

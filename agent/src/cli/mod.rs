@@ -8,6 +8,7 @@ mod exit;
 mod explain;
 mod init;
 mod maintenance;
+mod notify;
 mod output;
 mod pause;
 mod refresh;
@@ -82,6 +83,8 @@ enum Command {
     /// Take or give back the cluster's one turn to go down
     #[command(subcommand)]
     Maintenance(maintenance::Command),
+    /// Send a test page
+    Notify(notify::Args),
     /// Hold back one subject's pages
     Silence(pause::SilenceArgs),
     /// Hold back every hook, page and restart
@@ -145,6 +148,7 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
         Command::Maintenance(command) => {
             Box::pin(maintenance::run(command, &node::load(path).await?.config)).await
         }
+        Command::Notify(args) => Box::pin(notify::run(args, &node::load(path).await?.config)).await,
         Command::Silence(args) => pause::silence(args, &Agent::find(path)?).await,
         Command::Pause(args) => pause::pause(args, &Agent::find(path)?).await,
         Command::Resume => pause::resume(&Agent::find(path)?).await,

@@ -5,6 +5,7 @@ pub mod control;
 mod history;
 mod leftovers;
 mod own_health;
+mod receivers;
 mod reload;
 mod requests;
 mod sections;
@@ -77,6 +78,7 @@ pub async fn run(config_path: &Path, node: Follower, first: Effective) -> anyhow
         lost = daemon.serve_control(claim, listener) => lost?,
     }
     history::save(runner);
+    runner.pagers.stop().await;
     let stop =
         async { tokio::join!(systemd::notify(&[NotifyState::Stopping]), runner.context.store.flush()) };
     let _ = timeout(SECOND, stop).await;

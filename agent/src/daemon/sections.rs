@@ -12,6 +12,7 @@ use crate::health::{Board, Verdict};
 use crate::host::changes::Changes;
 use crate::host::publish::Protected;
 use crate::host::store::Store;
+use crate::report::pages::Pagers;
 use crate::token::Tokens;
 use crate::token::config::Token;
 use crate::watch::{Config, Context, Driver, Mode, Section};
@@ -20,6 +21,7 @@ use crate::watch::{Config, Context, Driver, Mode, Section};
 pub struct Runner {
     pub context: Rc<Context>,
     pub board: Rc<Board>,
+    pub(super) pagers: Pagers,
     /// Makes every watcher look now.
     pub(super) wake: Sender<()>,
 }
@@ -35,7 +37,7 @@ impl Runner {
             protected: Arc::new(Protected::new(config)).into(),
             clock_steps: Sender::default(),
         };
-        Self { context: Rc::new(context), board, wake: Sender::default() }
+        Self { context: Rc::new(context), board, pagers: Pagers::default(), wake: Sender::default() }
     }
 
     /// For a command: nothing is published, and a token is fetched only once it is asked for.

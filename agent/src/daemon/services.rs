@@ -1,16 +1,15 @@
 //! All the tasks that follow the config.
 
-use std::cell::RefCell;
-use std::rc::Rc;
 use std::sync::Arc;
 
+use super::receivers::Receivers;
 use super::sections::Sections;
 use super::supervise::Task;
 use super::{Runner, leftovers};
-use crate::config::{Heartbeat, Hook, Metrics};
+use crate::config::{Heartbeat, Metrics};
 use crate::health::Troubles;
 use crate::host::publish::Protected;
-use crate::report::{heartbeat, metrics, node, on_condition};
+use crate::report::{heartbeat, metrics, node};
 use crate::token::endpoint;
 use crate::watch::Config;
 
@@ -21,8 +20,7 @@ pub(super) struct Services {
     metrics: Option<Task<Metrics>>,
     node: Option<Task<node::Settings>>,
     heartbeat: Option<Task<Heartbeat>>,
-    on_condition: Option<Task<()>>,
-    hook: Rc<RefCell<Option<Hook>>>,
+    receivers: Receivers,
 }
 
 impl Services {
@@ -31,23 +29,14 @@ impl Services {
         let start = Starter { runner, troubles };
 
         runner.context.protected.replace(Arc::new(Protected::new(config)));
+        self.receivers.retire_missing(config, runner);
         self.sections.stop_outdated(runner, config).await;
         runner.board.set_warn_only(config.warn_only.clone());
         self.sections.start_missing(runner, config);
-
-        self.hook.replace(config.on_condition());
-        let hook = self.hook.clone();
-        let deliver = async move |(), runner: &Runner, troubles: &Troubles| {
-            on_condition::run(&hook, &runner.board, &runner.context.store, troubles.entry("on_condition"))
-                .await
-        };
-        Task::converge(&mut self.on_condition, config.on_condition().map(drop), |()| {
-            start.task("hook task", (), deliver)
-        })
-        .await;
+        self.receivers.converge(config, runner, troubles).await;
 
         let ping = async |settings, runner: &Runner, troubles: &Troubles| {
-            heartbeat::run(settings, &runner.context.tokens, troubles.entry("heartbeat")).await
+            heartbeat::run(settings, &runner.context, &runner.pagers, troubles.entry("heartbeat")).await
         };
         Task::converge(&mut self.heartbeat, config.heartbeat.clone(), |settings| {
             start.task("heartbeat task", settings, ping)

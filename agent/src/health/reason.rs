@@ -187,6 +187,9 @@ reasons! {
     AttachFailing: Fail, "attachments", "cannot attach or detach a volume",
         "A VolumeAttachment has had an error for longer than `grace`.",
         "Read the error, and the log of the CSI driver's controller.";
+    TestPage: Fail, "notify", "is being tested",
+        "Someone has run `hostkeel notify test`. The recovery follows within seconds.",
+        "Nothing needs doing.";
 
     CheckFailed: Unknown, "any", "could not be checked",
         "The check itself failed, so the subject may be healthy or not.",

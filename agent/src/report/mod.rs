@@ -5,6 +5,7 @@ pub mod log;
 pub mod metrics;
 pub mod node;
 pub mod on_condition;
+pub mod pages;
 pub mod systemd;
 
 use crate::health::{Condition, State};

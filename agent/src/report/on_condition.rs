@@ -1,12 +1,14 @@
-//! Tells the operator's hook of each change.
+//! Tells the operator's hook of each fault that begins or ends.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
+use super::pages::{Notice, Outbox, Receiver};
 use crate::act::hook;
-use crate::act::outbox::{self, Page, Receiver};
-use crate::config::{Hook, Subject};
-use crate::health::{Board, Condition, Reason, Trouble, Verdict};
+use crate::config::{Hook, Paging, Subject};
+use crate::health::{Board, Fault, Reason, Trouble};
 use crate::host::store::Store;
+use crate::remote::webhook::Failure;
 
 struct OnCondition<'a> {
     /// A reload may change it, and must not cut a run short.
@@ -14,43 +16,52 @@ struct OnCondition<'a> {
     trouble: Trouble,
 }
 
-/// Never returns.
-pub async fn run(hook: &RefCell<Option<Hook>>, board: &Board, store: &Store, trouble: Trouble) {
-    // Version 0.1.0 stored only the subjects that are owed a recovery.
-    let open = async {
-        let subjects: Vec<Subject> = store.load("open-faults").await.ok().flatten().unwrap_or_default();
-        let unknown = |subject| Condition::new(subject, Verdict::pending(""));
-        subjects.into_iter().map(unknown).collect()
-    };
-    outbox::run("on-condition", &OnCondition { hook, trouble }, board, store, open).await;
+/// Never returns. `is_new` says that the last config had no hook.
+pub async fn run(
+    hook: &RefCell<Option<Hook>>,
+    is_new: bool,
+    board: &Rc<Board>,
+    store: &Store,
+    trouble: Trouble,
+) {
+    let own_failure = (Subject::agent(), Reason::HookFailed);
+    let outbox = Outbox::new("on-condition".into(), own_failure, board.clone(), store.clone());
+    outbox.keep(is_new);
+    outbox.run(&OnCondition { hook, trouble }).await;
 }
 
 impl Receiver for OnCondition<'_> {
-    const IS_PAGER: bool = false;
+    const IS_FOR_PEOPLE: bool = false;
+    const EARLIER_NAME: Option<&'static str> = Some("open-faults");
 
-    fn is_own_failure(&self, subject: &Subject, reason: Reason) -> bool {
-        *subject == Subject::agent() && reason == Reason::HookFailed
+    fn rules(&self) -> Paging {
+        Paging { every_change: true, ..Paging::default() }
     }
 
-    async fn deliver(&self, page: &Page, _: usize) -> bool {
-        let Some(on_condition) = self.hook.borrow().clone() else { return false };
-        let Condition { subject, worst: Verdict { state, reason, message, hint, .. }, .. } = &page.condition;
+    fn joins_pages(&self) -> bool {
+        true
+    }
+
+    async fn deliver(&self, notice: &Notice) -> Result<(), Failure> {
+        let hook = self.hook.borrow().clone().ok_or_else(|| Failure::new("on_condition is gone"))?;
+        let (condition, ended) = (notice.condition(), notice.ended());
         let variables = [
-            ("HOSTKEEL_SUBJECT", subject.to_string()),
-            ("HOSTKEEL_STATE", state.to_string()),
-            ("HOSTKEEL_REASON", reason.to_string()),
-            ("HOSTKEEL_MESSAGE", message.clone()),
-            ("HOSTKEEL_HINT", hint.clone()),
+            ("HOSTKEEL_SUBJECT", condition.subject.to_string()),
+            ("HOSTKEEL_STATE", condition.state.to_string()),
+            ("HOSTKEEL_REASON", condition.reason.to_string()),
+            ("HOSTKEEL_KEY", condition.key.clone()),
+            ("HOSTKEEL_MESSAGE", condition.message.clone()),
+            ("HOSTKEEL_HINT", condition.hint.clone()),
+            ("HOSTKEEL_CAUSED_BY", condition.caused_by.as_ref().map(Subject::to_string).unwrap_or_default()),
+            ("HOSTKEEL_ENDED_REASON", ended.map(|fault| fault.reason.to_string()).unwrap_or_default()),
+            ("HOSTKEEL_ENDED_KEY", ended.map(|fault| fault.key.clone()).unwrap_or_default()),
         ];
-        let outcome = hook::run_as("on-condition", &on_condition, &variables).await;
-        self.trouble.set(outcome.as_ref().err().map(|error| {
-            let message = format!("on_condition, for {subject}: {error}");
-            Verdict::new(
-                Reason::HookFailed,
-                message,
-                "Fix the hook; the agent runs it again until it succeeds",
-            )
-        }));
-        outcome.is_ok()
+        let outcome = hook::run_as("on-condition", &hook, &variables).await;
+        outcome.map_err(|error| Failure::new(format!("on_condition, for {}: {error}", condition.subject)))
+    }
+
+    fn report(&self, failure: Option<&str>, _: usize) {
+        let hint = "Fix the hook; the agent runs it again until it succeeds";
+        self.trouble.set(failure.map(|message| Fault::new(Reason::HookFailed, message, hint)));
     }
 }

@@ -17,7 +17,7 @@ pub mod file;
 pub mod host;
 pub mod kubernetes;
 pub mod mount;
-mod notify;
+pub mod notify;
 pub mod object;
 mod planned_restart;
 mod pod_network;
@@ -61,7 +61,7 @@ pub const KINDS: &[KindEntry] = &[
     kind::<consumer::config::Consumer>(),
     kind::<object::config::Object>(),
     kind::<attachments::config::Attachments>(),
-    kind::<notify::config::Notify>(),
+    kind::<notify::Notify>(),
 ];
 
 /// TRANSITION: the old shape of a watcher. New code implements [`Watcher`].

@@ -130,6 +130,30 @@ impl Store {
         (boot == boot_id()).then_some(data)
     }
 
+    /// Like [`Self::load`], for a fact that must hold while the disk fails: it then gives the fact as it was last
+    /// read or written since the boot, if there was one.
+    pub async fn load_or_recall<T: Serialize + DeserializeOwned>(&self, name: &str) -> io::Result<Option<T>> {
+        let loaded = self.load::<T>(name).await;
+        let copy = self.load_for_boot::<Option<T>>(name).flatten();
+        match loaded {
+            Ok(fact) => {
+                if encode(&fact)? != encode(&copy)? {
+                    self.save_for_boot(name, &fact);
+                }
+                Ok(fact)
+            }
+            Err(error) if error.kind() != io::ErrorKind::InvalidData && copy.is_some() => Ok(copy),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Saves a fact for [`Self::load_or_recall`].
+    pub async fn save_to_recall<T: Serialize>(&self, name: &str, data: &T) -> io::Result<()> {
+        self.save(name, data).await?;
+        self.save_for_boot(name, data);
+        Ok(())
+    }
+
     fn paths(&self, name: &str) -> [PathBuf; 2] {
         [&self.memory, &self.disk].map(|dir| dir.join(format!("{name}.json")))
     }
@@ -170,6 +194,27 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_fact_is_recalled_while_the_disk_fails_but_not_once_it_is_ended_or_damaged() {
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let config = crate::watch::Config::parse(
+            &dir.path().join("c.toml"),
+            "runtime_dir = 'run'\nstate_dir = 'state'",
+        );
+        let (store, file) = (Store::new(&config.unwrap()), dir.path().join("state/n.json"));
+        let recall = async || store.load_or_recall::<Option<u32>>("n").await.map(Option::flatten).ok();
+        for (fact, recalled) in [(Some(1), Some(Some(1))), (None, None)] {
+            store.save_to_recall("n", &fact).await.unwrap();
+            fs::remove_file(&file).unwrap();
+            fs::create_dir(&file).unwrap();
+            assert_eq!(recall().await, recalled);
+            fs::remove_dir(&file).unwrap();
+        }
+        store.save_to_recall("n", &1).await.unwrap();
+        fs::write(&file, "{").unwrap();
+        assert_eq!(recall().await, None);
+    }
 
     #[tokio::test]
     async fn a_fact_is_kept_while_the_state_directory_is_unwritable_and_reaches_it_later() {

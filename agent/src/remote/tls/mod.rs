@@ -19,6 +19,7 @@ use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
 pub use signature::is_signed_by;
 use url::{Host, Url};
+pub use verifier::system_roots;
 use verifier::{Trust, Verifier};
 
 use super::Error;

@@ -14,18 +14,30 @@ use super::Certificate;
 use crate::duration::MINUTE;
 use crate::host::lock;
 
-/// Read at the first handshake, so that plain HTTP works on a host with no CAs, and again now and
-/// then, so that a newly installed CA counts.
-fn system_roots() -> Arc<RootCertStore> {
-    static CACHE: Mutex<Option<(Instant, Arc<RootCertStore>)>> = Mutex::new(None);
-    let mut cache = lock(&CACHE);
-    cache.take_if(|(read_at, _)| read_at.elapsed() > 5 * MINUTE);
-    let read = || {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        (Instant::now(), Arc::new(roots))
-    };
-    cache.get_or_insert_with(read).1.clone()
+/// The first call reads the system's CAs, and so blocks. They are read again now and then, so that a newly installed
+/// one counts. That happens on another thread, and if the disk has failed, those that were read before stay.
+pub fn system_roots() -> Arc<RootCertStore> {
+    /// The time of the last read is absent while another is under way.
+    type Cache = Option<(Option<Instant>, Arc<RootCertStore>)>;
+    static CACHE: Mutex<Cache> = Mutex::new(None);
+    fn read() -> Arc<RootCertStore> {
+        let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
+        roots.add_parsable_certificates(found.certs);
+        let mut cache = lock(&CACHE);
+        let has_failed =
+            |old: &RootCertStore| roots.is_empty() || (!found.errors.is_empty() && roots.len() < old.len());
+        let old = cache.take().map(|(_, old)| old).filter(|old| has_failed(old));
+        cache.insert((Some(Instant::now()), old.unwrap_or_else(|| roots.into()))).1.clone()
+    }
+    if let Some((read_at, roots)) = &mut *lock(&CACHE) {
+        if read_at.take_if(|at| at.elapsed() > 5 * MINUTE).is_some()
+            && std::thread::Builder::new().spawn(read).is_err()
+        {
+            *read_at = Some(Instant::now());
+        }
+        return roots.clone();
+    }
+    read()
 }
 
 #[derive(Debug)]

@@ -1,0 +1,148 @@
+//! What the policy knows of each subject, and which faults that knowledge excuses.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Situation;
+use super::waits::is_no_answer;
+use crate::config::Subject;
+use crate::duration::MINUTE;
+use crate::health::{Condition, Fault, Reason, State, Urgency};
+use crate::host::clock::Uptime;
+
+/// A fault that begins this long after its cause is news.
+const LONG_AFTER: Duration = MINUTE.saturating_mul(10);
+
+/// A chain of causes that is longer than this is a circle.
+const MAX_CHAIN: usize = 16;
+
+/// A subject that has answered for this long has come up, so the boot excuses it no longer.
+const UP_FOR: Duration = MINUTE;
+
+/// A node that was removed from etcd pages nobody for this long. By then it is shut down, or was not meant to be.
+const TIME_TO_LEAVE: Duration = MINUTE.saturating_mul(10);
+
+#[derive(Default)]
+pub struct Subjects {
+    pub conditions: BTreeMap<Subject, Condition>,
+    /// Since when each subject has answered. It stays once the subject has come up.
+    answers_since: BTreeMap<Subject, Uptime>,
+    /// The etcd that has removed this node's member, and when.
+    removal: Option<(Subject, Uptime)>,
+}
+
+impl Subjects {
+    pub fn observe(&mut self, condition: Condition, situation: &Situation) {
+        let subject = &condition.subject;
+        let answers = !condition.is_partial && !condition.faults().any(|fault| is_no_answer(fault.reason));
+        if answers {
+            self.answers_since.entry(subject.clone()).or_insert(situation.now);
+            self.removal.take_if(|(etcd, _)| etcd == subject);
+        } else if !self.has_come_up(subject, situation.now) {
+            self.answers_since.remove(subject);
+        }
+        let removed = condition.faults().find(|fault| subject.kind() == "etcd" && fault.key == "removed");
+        if let Some(fault) = removed.filter(|fault| fault.reason == Reason::Unhealthy) {
+            self.removal.get_or_insert((subject.clone(), situation.uptime_at(fault.since)));
+        }
+        self.conditions.insert(subject.clone(), condition);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Subject) -> bool) {
+        self.conditions.retain(|subject, _| keep(subject));
+        self.answers_since.retain(|subject, _| keep(subject));
+    }
+
+    fn has_come_up(&self, subject: &Subject, now: Uptime) -> bool {
+        self.answers_since.get(subject).is_some_and(|&since| now - since >= UP_FOR)
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.removal.is_some()
+    }
+
+    /// Whether this node is about to go for good, so that nobody would end its alerts.
+    pub fn is_leaving(&self, situation: &Situation) -> bool {
+        self.removal
+            .as_ref()
+            .is_some_and(|&(_, at)| situation.is_stopping || situation.now - at < TIME_TO_LEAVE)
+    }
+
+    pub fn is_silenced(&self, subject: &Subject) -> bool {
+        self.conditions.get(subject).is_some_and(|condition| condition.silenced_until.is_some())
+    }
+
+    /// Whether a boot, maintenance or other planned work explains the fault.
+    pub fn is_planned(&self, subject: &Subject, fault: &Fault, situation: &Situation) -> bool {
+        if fault.urgency == Urgency::Outage || fault.reason == Reason::CrashLooping {
+            return false;
+        }
+        let Situation { now, rules, in_maintenance, .. } = situation;
+        // The usual wait follows, and must fit into the time after a boot.
+        let is_booting = now.0 + rules.no_answer_wait < rules.boot_wait && !self.has_come_up(subject, *now);
+        is_expected(fault)
+            || (is_no_answer(fault.reason) && (is_booting || *in_maintenance))
+            || (fault.reason == Reason::CheckFailed && *in_maintenance)
+    }
+
+    /// The fault at the end of the chain of causes, whose page stands for this fault too.
+    pub fn root_cause<'a>(
+        &'a self,
+        subject: &'a Subject,
+        fault: &'a Fault,
+        began: &impl Fn(&Subject, &Fault) -> Uptime,
+    ) -> Option<(&'a Subject, &'a Fault)> {
+        let causes = std::iter::successors(Some((subject, fault)), |&(subject, fault)| {
+            self.cause(subject, fault, began)
+        });
+        let chain = Vec::from_iter(causes.skip(1).take(MAX_CHAIN));
+        chain.last().copied().filter(|_| chain.len() < MAX_CHAIN)
+    }
+
+    fn cause(
+        &self,
+        subject: &Subject,
+        symptom: &Fault,
+        began: &impl Fn(&Subject, &Fault) -> Uptime,
+    ) -> Option<(&Subject, &Fault)> {
+        let named = symptom.caused_by.as_ref()?;
+        let explains = |cause: &Subject, fault: &Fault| {
+            let is_in_time = began(subject, symptom) - began(cause, fault) <= LONG_AFTER;
+            // Only the page of an outage leaves soon enough, and says enough, to stand for another outage.
+            let is_as_urgent = symptom.urgency != Urgency::Outage || fault.urgency == Urgency::Outage;
+            is_as_urgent && (is_expected(fault) || (fault.state == State::Fail && is_in_time))
+        };
+        // `caused_by` names the root. Lost quorum may lie between that and an API server's outage.
+        let may_follow_quorum = symptom.urgency == Urgency::Outage && subject.kind() != "etcd";
+        let etcds = may_follow_quorum
+            .then(|| self.conditions.values().filter(|other| other.subject.kind() == "etcd"));
+        let candidates = self.conditions.get(named).into_iter().chain(etcds.into_iter().flatten());
+        let mut candidates =
+            candidates.filter(|other| other.subject != *subject && other.silenced_until.is_none());
+        candidates.find_map(|other| {
+            Some((&other.subject, other.faults().find(|fault| explains(&other.subject, fault))?))
+        })
+    }
+
+    /// Whether a fault of the subject that is not listed is known to be over. `may_be_found` says that the
+    /// agent has just started, and has not seen the fault yet.
+    pub fn is_judged(&self, subject: &Subject, may_be_found: bool) -> bool {
+        // The agent's own parts are ok until they have failed again.
+        if may_be_found && matches!(subject.kind(), "agent" | "notify") {
+            return false;
+        }
+        let is_whole = |condition: &Condition| {
+            !condition.is_partial && condition.faults().all(|fault| fault.reason != Reason::Restarting)
+        };
+        if let Some(condition) = self.conditions.get(subject) {
+            return is_whole(condition);
+        }
+        // A task that reports many subjects may not have come to this one.
+        let mut owners = self.conditions.values().filter(|owner| subject.is_reported_by(&owner.subject));
+        owners.all(|owner| is_whole(owner) && !may_be_found)
+    }
+}
+
+fn is_expected(fault: &Fault) -> bool {
+    fault.urgency == Urgency::Expected || fault.reason == Reason::Restarting
+}

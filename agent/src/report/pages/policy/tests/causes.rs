@@ -1,0 +1,101 @@
+use Reason::*;
+
+use super::*;
+use crate::duration::MINUTE;
+
+#[test]
+fn a_full_disk_is_one_page_that_lists_its_symptoms() {
+    let mut node = Node::new();
+    node.is_receiver_down = true;
+    node.set(API, [fault(Refused)]).wait(5).set(DISK, [fault(Full)]);
+    node.set(ETCD, [symptom(Unhealthy, DISK)]).set(API, [symptom(Refused, ETCD)]);
+    node.is_receiver_down = false;
+    node.step().wait(3600).expect(&["5 +mount:etcd Full"]);
+    let symptoms = node.notices[0].alert.symptoms.iter().map(|symptom| symptom.subject.to_string());
+    assert_eq!(Vec::from_iter(symptoms), [ETCD, API]);
+
+    node.set(DISK, []).set(ETCD, [fault(Unhealthy)]).wait(10).set(ETCD, []).set(API, [fault(Refused)]);
+    node.wait(10).set(API, []).wait(600).expect(&["3605 -mount:etcd Full"]);
+}
+
+#[test]
+fn a_symptom_that_outlasts_its_cause_is_paged() {
+    for reason in [Unhealthy, Alarm] {
+        let mut node = Node::new();
+        node.set(DISK, [fault(Full)]).set(ETCD, [symptom(reason, DISK)]).wait(100).set(DISK, []).wait(60);
+        node.expect(&["0 +mount:etcd Full", "100 -mount:etcd Full", &format!("130 +etcd:main {reason}")]);
+    }
+}
+
+#[test]
+fn a_symptom_that_begins_long_after_its_cause_is_paged_but_not_one_that_only_changes_its_reason() {
+    let mut node = Node::new();
+    node.set(DISK, [fault(Full)]).set(API, [symptom(Refused, DISK)]).wait(700);
+    node.set(ETCD, [symptom(Unhealthy, DISK)]).set(API, []).wait(5).set(API, [symptom(BadStatus, DISK)]);
+    node.wait(100).expect(&["0 +mount:etcd Full", "730 +etcd:main Unhealthy"]);
+}
+
+#[test]
+fn a_cause_that_pages_nobody_as_a_failure_hides_nothing() {
+    let causes: [fn(&mut Node) -> &mut Node; 5] = [
+        |node| node.set_silenced(DISK, [fault(Full)]),
+        |node| node.set(DISK, [fault(SlowDisk)]),
+        |node| node.set(DISK, [Fault { state: State::Warn, ..fault(Full) }]),
+        |node| node.set_partial(DISK, CheckFailed),
+        |node| node,
+    ];
+    for cause in causes {
+        let mut node = Node::new();
+        cause(&mut node).log.clear();
+        node.set(ETCD, [symptom(Unhealthy, DISK)]).wait(60).expect(&["30 +etcd:main Unhealthy"]);
+    }
+}
+
+#[test]
+fn a_symptom_waits_with_its_cause() {
+    let mut node = Node::at_uptime(MINUTE);
+    node.set(ETCD, [fault(Unhealthy)]).set("program:api", [symptom(CrashLooping, ETCD)]);
+    node.wait(900).expect(&["540 +etcd:main Unhealthy"]);
+
+    for cause in [fault(NotRunning).with_urgency(Urgency::Expected), fault(Restarting)] {
+        Node::new()
+            .set("program:api", [cause])
+            .set(API, [symptom(Refused, "program:api")])
+            .wait(900)
+            .expect(&[]);
+    }
+}
+
+#[test]
+fn a_cause_that_comes_and_goes_too_briefly_to_be_paged_hides_nothing() {
+    let mut node = Node::new();
+    node.set(API, [symptom(Refused, ETCD)]);
+    for _ in 0..3 {
+        node.set(ETCD, [fault(Unhealthy)]).wait(1).set(ETCD, []).wait(20);
+    }
+    node.expect(&["32 +reach:apiserver Refused"]);
+}
+
+#[test]
+fn causes_that_name_each_other_are_both_paged() {
+    let mut node = Node::new();
+    node.set(API, [symptom(Refused, ETCD)]).set(ETCD, [symptom(Unhealthy, API)]).wait(60);
+    node.expect(&["30 +etcd:main Unhealthy", "30 +reach:apiserver Refused"]);
+}
+
+#[test]
+fn lost_quorum_is_one_page_even_if_the_api_servers_fail_first() {
+    let mut node = Node::new();
+    let outage = |fault: Fault| [fault.with_urgency(Urgency::Outage)];
+    node.set("reach:cluster", outage(fault(BadStatus))).wait(10).set(ETCD, outage(fault(Unhealthy)));
+    node.set("reach:cluster", outage(symptom(BadStatus, ETCD))).set(API, [symptom(BadStatus, ETCD)]);
+    node.wait(3600).expect(&["40 +etcd:main Unhealthy"]);
+}
+
+#[test]
+fn an_outage_is_paged_even_if_its_cause_was() {
+    let mut node = Node::new();
+    node.set(DISK, [fault(Full)]).set(ETCD, [symptom(Unhealthy, DISK).with_urgency(Urgency::Outage)]);
+    node.set("reach:cluster", [symptom(BadStatus, DISK).with_urgency(Urgency::Outage)]);
+    node.wait(60).expect(&["0 +mount:etcd Full", "30 +etcd:main Unhealthy"]);
+}
