@@ -113,6 +113,9 @@ fn a_copied_database_is_checked_by_its_page_tree() {
             "{report}"
         );
 
+        let restored = agent.path("restored/member/snap/db");
+        agent.cli(&["backup", "verify", "--file", restored.to_str().unwrap()]).success();
+
         // A page that is in use is missed, and a free one is not.
         let mut codes = Vec::new();
         for page in
