@@ -71,6 +71,23 @@ impl Reply {
 /// At most an hour, so that one odd reply cannot stop a task for good.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let by_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    // A date goes by the server's clock, which may differ from ours.
+    let server_time = || httpdate::parse_http_date(headers.get(DATE)?.to_str().ok()?).ok();
+    let now = server_time().unwrap_or_else(SystemTime::now);
+    let by_date = || httpdate::parse_http_date(text).ok()?.duration_since(now).ok();
     Some(text.parse().map(Duration::from_secs).ok().or_else(by_date)?.min(HOUR))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_in_retry_after_counts_from_the_servers_clock() {
+        let headers = HeaderMap::from_iter([
+            (DATE, "Thu, 01 Jan 1970 00:01:00 GMT".parse().unwrap()),
+            (RETRY_AFTER, "Thu, 01 Jan 1970 00:01:30 GMT".parse().unwrap()),
+        ]);
+        assert_eq!(retry_after(&headers), Some(Duration::from_secs(30)));
+    }
 }
