@@ -106,9 +106,10 @@ const TABLE: &[Row] = table! {
     ["walpb: crc mismatch", "wal: max entry size limit exceeded", "failed to read WAL", "wal: file not found"],
         Nothing, Here, "etcd's write-ahead log is damaged", "Replace this member, or restore a snapshot if it is the only one";
     ["invalid database", "failed to open database", "freepages: failed", "failed to recover v3 backend", "invalid page type",
-        "bbolt"], Nothing, Database,
+        "Page expected to be"], Nothing, Database,
         "etcd cannot read its database", "Replace this member, or restore a snapshot if it is the only one";
-    ["error creating storage factory", "Error creating leases", "context deadline exceeded"], Nothing, Cluster,
+    ["error creating storage factory", "Error creating leases", "Error: context deadline exceeded",
+        "err=\"context deadline exceeded"], Nothing, Cluster,
         "it gets no answer from etcd or the API server", "Bring etcd and the API server back first";
     ["leaderelection lost", "Leaderelection lost", "failed to wait for apiserver"], Nothing, Cluster,
         "it has lost the API server", "Bring etcd and the API server back first";
@@ -212,6 +213,10 @@ mod tests {
             ("hostPath type check failed: /etc/a.yaml is not a file".into(), "for /etc/a.yaml)"),
             (
                 format!("panic: freepages: failed to get all reachable pages\n{filler}"),
+                "cannot read its database",
+            ),
+            (
+                format!("panic: assertion failed: Page expected to be: 4\n{filler}"),
                 "cannot read its database",
             ),
             (format!("panic: runtime error: index out of range\n{filler}"), "it panics"),

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::causes;
 use super::history::Exits;
-use super::part::{Exit, Part, State};
+use super::part::{Exit, State};
 use crate::host::clock::Uptime;
 use crate::host::static_pod::{Folder, Manifest};
 use crate::host::systemd::Ending;
@@ -30,8 +30,8 @@ impl Runs {
         socket: &Path,
         name: &str,
         listed: &[Container],
-        renewal: impl AsyncFnOnce() -> Option<Uptime>,
-    ) -> (Part, Option<Uptime>) {
+        last_change: impl AsyncFnOnce() -> Option<Uptime>,
+    ) -> (State, Option<Uptime>) {
         let own = || listed.iter().filter(|container| container.name == name);
         let newest =
             own().max_by_key(|container| (container.state == cri::State::Running, container.created));
@@ -41,7 +41,7 @@ impl Runs {
             let first = own().filter(|one| one.pod_uid == uid).map(|one| one.attempt).min().unwrap_or(0);
             self.exits = Exits::from_run(first.saturating_sub(1));
         }
-        let Some(newest) = newest else { return (Part::new(name, State::Waiting("has no container")), None) };
+        let Some(newest) = newest else { return (State::Waiting("has no container"), None) };
         self.newest.take_if(|(id, _)| *id != newest.id);
         let since =
             self.newest.get_or_insert((newest.id.clone(), uptime_at(newest.created).unwrap_or_default())).1;
@@ -55,9 +55,9 @@ impl Runs {
                 None => self.exits = Exits::from_run(last.attempt.saturating_add(1)),
                 Some(started) => {
                     if let Some(exit) = exit_of(socket, last, started).await {
-                        let renewed = renewal().await;
-                        stopped = exit.is_on_purpose(renewed).then_some(exit.ended);
-                        self.exits.note(exit, renewed);
+                        let changed = last_change().await;
+                        stopped = exit.is_on_purpose(changed).then_some(exit.ended);
+                        self.exits.note(exit, changed);
                     }
                 }
             }
@@ -70,7 +70,7 @@ impl Runs {
             cri::State::Created => State::Waiting("is starting"),
             cri::State::Exited | cri::State::Unknown => State::Waiting("has exited"),
         };
-        (self.exits.describe(Part::new(name, state)), stopped)
+        (state, stopped)
     }
 }
 

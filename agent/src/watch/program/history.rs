@@ -33,8 +33,9 @@ impl Exits {
         self.last.as_mut()
     }
 
-    pub fn note(&mut self, exit: Exit, renewed: Option<Uptime>) {
-        if exit.lasted() >= LONG_RUN || exit.is_on_purpose(renewed) {
+    /// `changed` is when its manifest or a certificate last did.
+    pub fn note(&mut self, exit: Exit, changed: Option<Uptime>) {
+        if exit.lasted() >= LONG_RUN || exit.is_on_purpose(changed) {
             self.first_suspect = Some(exit.number.saturating_add(1));
         }
         // At the first look, earlier runs are not known. They probably ended as this one did.

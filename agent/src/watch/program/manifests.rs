@@ -9,7 +9,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::host::blocking::unblock_on;
-use crate::host::shared::Shared;
+use crate::host::shared::{SAME_ROUND, Shared};
 use crate::host::static_pod::{Folder, Manifest, ManifestFile};
 
 /// The files of one pod.
@@ -37,6 +37,8 @@ pub struct Listing {
     pub folder: Folder,
     directory: PathBuf,
     changes: Vec<(PathBuf, Option<Timestamp>)>,
+    /// A file was read so soon after a write that the next write may leave its ctime as it is.
+    is_unsettled: bool,
 }
 
 pub fn accepted(file: &ManifestFile) -> Result<&Manifest, String> {
@@ -73,13 +75,15 @@ impl Listing {
         static LAST: Shared<Arc<Listing>> = Shared::new();
         let (key, own) = (format!("manifests {directory:?}"), directory.to_owned());
         let changes = unblock_on(key.clone(), directory, move || changes_in(&own)).await?;
+        let is_recent = |at: Timestamp| Timestamp::now().duration_since(at).unsigned_abs() < SAME_ROUND;
+        let is_unsettled = changes.iter().any(|(_, at)| at.is_some_and(is_recent));
         let (own, own_changes) = (directory.to_owned(), changes.clone());
         let read = unblock_on(key, directory, move || {
             let files =
                 own_changes.iter().skip(1).map(|(path, _)| ManifestFile::read(path.clone())).collect();
-            Arc::new(Self { folder: Folder { files }, directory: own, changes: own_changes })
+            Arc::new(Self { folder: Folder { files }, directory: own, changes: own_changes, is_unsettled })
         });
-        Ok(LAST.get(|last, _| last.changes == changes, read).await)
+        Ok(LAST.get(|last, _| last.changes == changes && !last.is_unsettled, read).await)
     }
 
     /// For a file that is gone, this is when the folder last changed.

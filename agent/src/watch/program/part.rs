@@ -93,11 +93,11 @@ impl Exit {
         self.ended - self.started
     }
 
-    /// Whether someone stopped it. After a renewal of its certificates, people do that with any signal.
-    pub fn is_on_purpose(&self, renewed: Option<Uptime>) -> bool {
+    /// Whether someone stopped it. Once its manifest or a certificate has `changed`, any signal may be meant.
+    pub fn is_on_purpose(&self, changed: Option<Uptime>) -> bool {
         let is_clean = matches!(self.ending, Some(Ending::Code(0 | 143) | Ending::Signal(15)));
         let is_unexplained = self.cause.is_none() && self.ending != Some(Ending::OutOfMemory);
-        let follows_renewal = renewed.is_some_and(|at| (self.started..self.ended).contains(&at));
-        (is_clean && self.lasted() >= 10 * SECOND) || (is_unexplained && follows_renewal)
+        let follows_change = changed.is_some_and(|at| (self.started..self.ended).contains(&at));
+        (is_clean && self.lasted() >= 10 * SECOND) || (is_unexplained && follows_change)
     }
 }

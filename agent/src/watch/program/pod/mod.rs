@@ -1,5 +1,7 @@
 //! Looks at a static pod: through the runtime, or at its processes while the runtime cannot be asked.
 
+pub mod obstacle;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,21 +9,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 use url::Url;
 
-use super::causes::{self, Cause, Origin};
+use self::obstacle::obstacle;
 use super::cluster::Question;
 use super::container::{Runs, listed_for, uptime_at};
 use super::database::Database;
 use super::history::Signs;
 use super::kubelet::{self, Kubelet};
 use super::manifests::{Files, Flaw, Listing};
-use super::part::{Part, State};
+use super::part::{Health, Part, State};
 use super::probe::Prober;
 use super::{Look, Target};
 use crate::host::clock::Uptime;
 use crate::host::process::{self, Process};
 use crate::host::static_pod::{Container, Manifest, Pod};
 use crate::host::systemd::Ending;
-use crate::host::{logs, unblock};
+use crate::host::unblock;
 use crate::remote::cri;
 use crate::{input, yaml};
 
@@ -38,6 +40,20 @@ pub struct PodLooker {
     /// Each by the container's name.
     runs: BTreeMap<String, Runs>,
     processes: BTreeMap<String, Process>,
+}
+
+/// A runtime that answers, and its containers of this pod.
+pub struct Runtime {
+    pub socket: PathBuf,
+    pub listed: Vec<cri::Container>,
+}
+
+impl Runtime {
+    pub async fn ask(manifest: &Manifest, listing: &Listing) -> Option<Self> {
+        let socket = Kubelet::find().await.socket.clone()?;
+        let all = kubelet::containers(&socket, &manifest.namespace).await.ok()?;
+        Some(Self { socket, listed: listed_for(manifest, &listing.folder, &all) })
+    }
 }
 
 impl PodLooker {
@@ -90,73 +106,69 @@ impl PodLooker {
         path: &Path,
         signs: &mut Signs,
     ) -> Vec<Part> {
-        let kubelet = Kubelet::find().await;
-        let mut runtime = None;
-        if let Some(socket) = &kubelet.socket
-            && let Ok(all) = kubelet::containers(socket, &manifest.namespace).await
-        {
-            runtime = Some((socket.as_path(), listed_for(manifest, &listing.folder, &all)));
-        }
+        let runtime = Runtime::ask(manifest, listing).await;
         let mut parts = Vec::new();
         for (index, container) in manifest.containers.iter().enumerate() {
             let mut part = match &runtime {
-                Some((socket, listed)) => self.look_in_runtime(container, socket, listed, signs).await,
+                Some(runtime) => self.look_in_runtime(container, manifest, runtime, signs).await,
                 None => self.look_at_process(container, manifest).await,
             };
-            let own_probe = container.liveness.as_ref().or(container.readiness.as_ref());
-            let own_probe = own_probe.filter(|probe| probe.names_host || manifest.host_network);
-            let probe = (self.health.as_ref().filter(|_| index == 0).map(|url| (url, &[][..])))
-                .or(own_probe.map(|probe| (&probe.url, &probe.headers[..])));
-            if let Some((url, headers)) = probe.filter(|_| part.running_since().is_some()) {
-                part.health = self.prober.ask(url, headers).await;
+            if part.running_since().is_some() {
+                part.health = self.probe(container, manifest, index == 0).await;
+            } else if let Some(runtime) = &runtime
+                && part.exit.as_ref().is_none_or(|exit| exit.cause.is_none())
+            {
+                let since = signs.replaced.max(part.exit.as_ref().map(|exit| exit.ended));
+                part.obstacle = obstacle(manifest, container, path, &runtime.socket, since).await;
             }
             if !part.is_well() {
                 signs.renewed = signs.renewed.max(renewal_of(container).await);
             }
-            if let Some((socket, _)) = runtime.as_ref().filter(|_| part.running_since().is_none()) {
-                let since = signs.replaced.max(part.exit.as_ref().map(|exit| exit.ended));
-                part.obstacle = obstacle(manifest, container, path, socket, since).await;
-            }
             parts.push(part);
         }
-        if let Some((socket, listed)) =
-            runtime.filter(|_| parts.iter().all(|part| part.running_since().is_none()))
-        {
+        if let Some(runtime) = runtime.filter(|_| parts.iter().all(|part| part.running_since().is_none())) {
             for container in &manifest.init_containers {
-                let part = self.look_in_runtime(container, socket, &listed, &mut Signs::default()).await;
+                let part = self.look_in_runtime(container, manifest, &runtime, &mut Signs::default()).await;
                 let has_failed = part.exit.as_ref().is_some_and(|exit| exit.ending != Some(Ending::Code(0)));
                 parts.extend(has_failed.then_some(part));
             }
         }
-        if let Some(etcd) = Pod::of(manifest).filter(|pod| pod.program == "etcd")
-            && let Some(part) =
-                parts.iter().find(|part| part.name == etcd.name && part.running_since().is_none())
-            && let Some(runs) = self.runs.get_mut(&part.name)
-            && let Some(exit) = runs.exits.last_mut()
-            && let Some(data_dir) = etcd_data_dir(etcd.clone()).await
-        {
-            self.database.explain(exit, &data_dir).await;
-            let explained = Some(exit.clone());
-            parts
-                .iter_mut()
-                .filter(|part| part.name == etcd.name)
-                .for_each(|part| part.exit = explained.clone());
-        }
         parts
+    }
+
+    /// The section's `health` is about the first container.
+    async fn probe(&mut self, container: &Container, manifest: &Manifest, is_first: bool) -> Health {
+        let own = container.liveness.as_ref().or(container.readiness.as_ref());
+        match (&self.health, own) {
+            (Some(url), _) if is_first => self.prober.ask(url, &[]).await,
+            (_, Some(own)) if own.names_host || manifest.host_network => {
+                self.prober.ask(&own.url, &own.headers).await
+            }
+            _ => Health::NotProbed,
+        }
     }
 
     async fn look_in_runtime(
         &mut self,
         container: &Container,
-        socket: &Path,
-        listed: &[cri::Container],
+        manifest: &Manifest,
+        runtime: &Runtime,
         signs: &mut Signs,
     ) -> Part {
         let runs = self.runs.entry(container.name.clone()).or_default();
-        let (part, stopped) =
-            runs.look(socket, &container.name, listed, async || renewal_of(container).await).await;
-        signs.replaced = signs.replaced.max(stopped);
-        part
+        let replaced = signs.replaced;
+        let last_change = async || renewal_of(container).await.max(replaced);
+        let (state, stopped) =
+            runs.look(&runtime.socket, &container.name, &runtime.listed, last_change).await;
+        signs.replaced = replaced.max(stopped);
+        if let Some(exit) = runs.exits.last_mut().filter(|_| matches!(state, State::Waiting(_)))
+            && let Some(etcd) =
+                Pod::of(manifest).filter(|pod| pod.program == "etcd" && pod.name == container.name)
+            && let Some(data_dir) = etcd_data_dir(etcd).await
+        {
+            self.database.explain(exit, &data_dir).await;
+        }
+        runs.exits.describe(Part::new(&container.name, state))
     }
 
     /// Static pods go on running without their runtime.
@@ -187,46 +199,6 @@ impl PodLooker {
         };
         Part::new(&container.name, state)
     }
-}
-
-/// Where no container was made, only the kubelet's log or the list of images says why.
-async fn obstacle(
-    manifest: &Manifest,
-    container: &Container,
-    path: &Path,
-    socket: &Path,
-    since: Option<Uptime>,
-) -> Option<Cause> {
-    let log = kubelet_complaints(manifest, path, since).await;
-    let lines = Vec::from_iter(log.iter().rev().map(String::as_str));
-    let logged = causes::recognise(&lines).filter(|cause| cause.origin == Origin::Here);
-    if cri::has_image(socket, &container.image).await != Ok(false) {
-        return logged;
-    }
-    let absent = format!("the image {:.200} is not on this node", container.image);
-    Some(match logged {
-        Some(cause) => Cause { words: format!("{absent}; {}", cause.words), ..cause },
-        None => Cause {
-            words: absent,
-            hint: "If it is not pulled soon, run `crictl pull` to see why",
-            origin: Origin::Here,
-        },
-    })
-}
-
-/// The kubelet's recent errors about this pod, oldest first.
-pub async fn kubelet_complaints(manifest: &Manifest, path: &Path, since: Option<Uptime>) -> Vec<String> {
-    // The kubelet repeats its complaint at least every two minutes.
-    let age = since.map_or(u64::MAX, |since| (Uptime::now() - since).as_secs()).min(150);
-    let selection = [format!("--unit={}", kubelet::UNIT), format!("--since=-{age}s")];
-    let log = logs::of_journal(&selection).await.unwrap_or_default();
-    let names =
-        [format!("pod=\"{}/{}-", manifest.namespace, manifest.name), format!("path=\"{}\"", path.display())];
-    let is_own = |line: &str| line.starts_with('E') && names.iter().any(|name| line.contains(name));
-    let is_volume = |line: &str| {
-        line.contains("hostPath type check failed") && line.contains(&format!("pod \"{}-", manifest.name))
-    };
-    log.into_iter().filter(|line| is_own(line) || is_volume(line)).collect()
 }
 
 /// When a certificate or kubeconfig that its flags name was last written, if that was recently.
