@@ -22,3 +22,4 @@ mod released;
 mod routes;
 mod services;
 mod tokens;
+mod watched_programs;

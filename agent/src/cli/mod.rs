@@ -7,6 +7,7 @@ mod config;
 mod exit;
 mod explain;
 mod init;
+mod logs;
 mod maintenance;
 mod notify;
 mod output;
@@ -53,7 +54,7 @@ enum Command {
     /// Run the agent; SIGHUP reloads the config
     Run,
     /// Show the running agent's conditions
-    Status(output::Args),
+    Status(status::StatusArgs),
     /// Judge everything once, with no agent; publishes and restarts nothing
     Check(output::Args),
     /// Wait until the agent runs and the subjects are ok or warn
@@ -61,7 +62,7 @@ enum Command {
     /// Say what a reason means and what to do
     Explain(explain::Args),
     /// Print what a ticket needs, with no secret
-    Report,
+    Report(report::Args),
     /// Check the config and the credential files that it names, with no network
     Validate,
     /// Print the sections in effect, and where each value came from
@@ -131,11 +132,11 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
     }
     match command {
         Command::Run => Box::pin(run::run(path)).await,
-        Command::Status(args) => Box::pin(status::run(args, &Agent::find(path)?)).await,
+        Command::Status(args) => Box::pin(status::run(args, path)).await,
         Command::Check(args) => Box::pin(check::run(args, &node::load(path).await?.config)).await,
         Command::Wait(args) => wait::run(args, &Agent::find(path)?).await,
         Command::Explain(args) => explain::run(args),
-        Command::Report => Box::pin(report::run(path)).await,
+        Command::Report(args) => Box::pin(report::run(args, path)).await,
         Command::Validate => Box::pin(validate::run(path)).await,
         Command::Config => Box::pin(config::run(path)).await,
         Command::Init(args) => Box::pin(init::run(args, path)).await,

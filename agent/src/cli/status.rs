@@ -1,5 +1,7 @@
 //! `hostkeel status`
 
+use std::path::Path;
+
 use futures_util::future::join_all;
 
 use super::selection::Selection;
@@ -8,8 +10,26 @@ use crate::daemon::Runner;
 use crate::daemon::control::{Request, Response};
 use crate::health::{Condition, State};
 
-pub async fn run(args: output::Args, agent: &Agent) -> Outcome {
-    match current(agent, &args.selection).await {
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    #[command(flatten)]
+    output: output::Args,
+    /// Also print the end of the log of each program that fails or is named; a log can hold secrets
+    #[arg(long, conflicts_with_all = ["json", "short"])]
+    logs: bool,
+}
+
+pub async fn run(StatusArgs { output: args, logs }: StatusArgs, path: &Path) -> Outcome {
+    match current(&Agent::find(path)?, &args.selection).await {
+        Ok(conditions) if logs => {
+            let is_wanted =
+                |condition: &Condition| condition.state == State::Fail || !args.selection.subjects.is_empty();
+            let wanted = args.selection.select(conditions.clone())?.into_iter().filter(is_wanted);
+            let subjects = Vec::from_iter(wanted.map(|condition| condition.subject));
+            let exit = output::report(conditions, &args)?;
+            output::print(&super::logs::of(&subjects, &crate::node::load(path).await?.config).await)?;
+            Ok(exit)
+        }
         Ok(conditions) => output::report(conditions, &args),
         Err(failure) if args.json && failure.exit == Exit::Unknown => {
             output::print_json(false, &[]).and(Err(failure))

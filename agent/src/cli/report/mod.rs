@@ -13,9 +13,10 @@ pub use settings::Redacted;
 use tokio::time::timeout;
 
 use super::{Agent, Exit, Failure, Outcome, output, status};
+use crate::config::Subject;
 use crate::daemon::Runner;
 use crate::duration::human;
-use crate::health::Condition;
+use crate::health::{Condition, State};
 use crate::host::unblock;
 use crate::text::printable;
 use crate::watch::Config;
@@ -26,7 +27,14 @@ const FIRST_STEPS: Duration = Duration::from_secs(2);
 /// For all other parts, which are gathered at once.
 const DEADLINE: Duration = Duration::from_secs(4);
 
-pub async fn run(path: &Path) -> Outcome {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Add the end of the log of each program that fails; a log can hold secrets
+    #[arg(long)]
+    logs: bool,
+}
+
+pub async fn run(args: Args, path: &Path) -> Outcome {
     let own_path = path.to_owned();
     let read =
         timeout(FIRST_STEPS, unblock(move || (Agent::find(&own_path), Redacted::read(&own_path)))).await;
@@ -48,6 +56,21 @@ pub async fn run(path: &Path) -> Outcome {
         Ok(Agent { config_error: Some(why), .. }) | Err(Failure { message: why, .. }) => Err(why),
     };
     let has_tokens = answer.is_ok();
+    // Without the agent, it is not known which programs fail.
+    let has_failed = |subject: &&Subject| {
+        let fails = |condition: &Condition| condition.subject == **subject && condition.state == State::Fail;
+        answer.as_ref().map_or(true, |conditions| conditions.iter().any(fails))
+    };
+    let failing =
+        Vec::from_iter(config.iter().flat_map(|config| config.sections.keys()).filter(has_failed).cloned());
+    let logs = async {
+        match config {
+            Ok(config) if args.logs => {
+                part("Logs", async { Ok(super::logs::of(&failing, config).await) }).await
+            }
+            _ => String::new(),
+        }
+    };
     let routes = async |title, kind| {
         if !config.is_ok_and(|config| config.sections.keys().any(|subject| subject.kind() == kind)) {
             return String::new();
@@ -58,7 +81,7 @@ pub async fn run(path: &Path) -> Outcome {
         }
         part(title, host::routes(path, kind)).await
     };
-    let (versions, conditions, history, warnings, mounts, kernel_routes, cloud_routes, disk_errors) = tokio::join!(
+    let (versions, conditions, history, warnings, mounts, kernel_routes, cloud_routes, disk_errors, logs) = tokio::join!(
         part("Versions", host::versions()),
         conditions(answer, config.ok()),
         part("Recent changes, from the journal", host::history()),
@@ -67,13 +90,24 @@ pub async fn run(path: &Path) -> Outcome {
         routes("Kernel routes", "route"),
         routes("Cloud routes", "cloud_routes"),
         part("The kernel's disk errors", host::disk_errors()),
+        logs,
     );
     // A config that does not load may have a secret under any key.
     let shown = config
         .map_or_else(|why| format!("Not shown, since it does not load: {why}"), |_| settings.text.clone());
     let shown = titled("Config, without secrets", &shown);
-    let parts =
-        [versions, conditions, history, shown, warnings, mounts, kernel_routes, cloud_routes, disk_errors];
+    let parts = [
+        versions,
+        conditions,
+        history,
+        shown,
+        warnings,
+        mounts,
+        kernel_routes,
+        cloud_routes,
+        disk_errors,
+        logs,
+    ];
     let head = format!("# hostkeel report for {}, {:.0}\n", crate::host::name(), Timestamp::now());
     let text = settings.remove_secrets(head + &parts.concat());
     output::print(&text.lines().map(|line| printable(line) + "\n").collect::<String>())

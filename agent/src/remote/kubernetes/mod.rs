@@ -2,7 +2,7 @@
 
 pub mod meta;
 pub mod node;
-mod node_name;
+pub mod node_name;
 pub mod object;
 mod request;
 pub mod storage;

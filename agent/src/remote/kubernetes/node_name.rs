@@ -7,7 +7,7 @@ use crate::host::blocking::unblock_alone;
 use crate::remote::kubeconfig::Kubeconfig;
 
 /// Where kubeadm, kops, RKE2 and k3s keep the kubelet's kubeconfig.
-const KUBELET_KUBECONFIGS: [&str; 4] = [
+pub const KUBELET_KUBECONFIGS: [&str; 4] = [
     "/etc/kubernetes/kubelet.conf",
     "/var/lib/kubelet/kubeconfig",
     "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
@@ -47,7 +47,8 @@ impl NodeName {
     }
 }
 
-fn in_certificate(kubeconfig: &Path) -> Option<String> {
+/// It blocks.
+pub fn in_certificate(kubeconfig: &Path) -> Option<String> {
     let certificates = Kubeconfig::read(kubeconfig).ok()?.identity.cert?.certificates().ok()?;
     let mut parts = certificates.first()?.subject.split(", ");
     parts.find_map(|part| part.strip_prefix("CN=system:node:")).map(String::from)

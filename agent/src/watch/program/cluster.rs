@@ -10,9 +10,8 @@ use tokio::time::{Instant, sleep};
 use crate::duration::SECOND;
 use crate::host::static_pod::{Manifest, Pod};
 use crate::host::unblock;
-use crate::remote::kubeconfig::Kubeconfig;
 use crate::remote::kubernetes::node::{NODES, Node};
-use crate::remote::kubernetes::{Api, Resource};
+use crate::remote::kubernetes::{Api, Resource, node_name};
 use crate::remote::{Error, quote};
 
 const LEASES: Resource = Resource { api_version: "coordination.k8s.io/v1", plural: "leases" };
@@ -145,11 +144,9 @@ impl LeaseSpec {
 }
 
 async fn node(kubeconfig: &Path) -> Result<Answer, Error> {
-    let certificate = Kubeconfig::load(kubeconfig).await?.identity.cert;
-    let subject = unblock(move || Some(certificate?.certificates().ok()?.swap_remove(0).subject)).await;
-    let certified =
-        subject.as_ref().and_then(|subject| subject.split_once("CN=system:node:")?.1.split(',').next());
-    let node = certified.map_or_else(|| crate::host::name().to_lowercase(), String::from);
+    let own = kubeconfig.to_owned();
+    let certified = unblock(move || node_name::in_certificate(&own)).await;
+    let node = certified.clone().unwrap_or_else(|| crate::host::name().to_lowercase());
     let why = match Api::new(kubeconfig).await?.get::<Node>(&NODES.all(), &node).await {
         Ok(found) => match found.condition("Ready") {
             Some(ready) if ready.status == "True" => return Ok(Answer::Ready),

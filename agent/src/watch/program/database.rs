@@ -1,25 +1,24 @@
 //! Checks the database of an etcd that does not start, with the verifier of snapshots.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use tokio::task::JoinHandle;
+use futures_util::future::LocalBoxFuture;
 use tokio::time::{Instant, timeout};
 
 use super::causes::{Cause, Origin};
 use super::part::Exit;
 use crate::duration::SECOND;
-use crate::host::blocking::unblock_alone;
 use crate::host::systemd::Ending;
-use crate::watch::backup::snapshot;
+use crate::host::unblock;
+use crate::watch::backup::{snapshot, verify};
 
 /// A check reads the whole file, and etcd may exit every few seconds.
 const MIN_GAP: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Database {
-    running: Option<JoinHandle<Option<String>>>,
+    running: Option<LocalBoxFuture<'static, Option<String>>>,
     /// When the last check ended, and the damage that it found.
     checked: Option<(Instant, Option<String>)>,
 }
@@ -35,12 +34,10 @@ impl Database {
         }
         let path = data_dir.join("member/snap/db");
         if self.checked.as_ref().is_none_or(|(at, _)| at.elapsed() >= MIN_GAP) {
-            let own_path = path.clone();
-            let start =
-                || tokio::spawn(unblock_alone(format!("verify {path:?}"), move || damage_of(own_path)));
+            let start = || Box::pin(damage_of(path.clone())) as LocalBoxFuture<_>;
             if let Ok(damage) = timeout(3 * SECOND, self.running.get_or_insert_with(start)).await {
                 self.running = None;
-                self.checked = Some((Instant::now(), damage.ok().flatten()));
+                self.checked = Some((Instant::now(), damage));
             }
         }
         if let Some((_, Some(damage))) = &self.checked {
@@ -53,15 +50,15 @@ impl Database {
     }
 }
 
-/// It blocks.
-fn damage_of(path: PathBuf) -> Option<String> {
-    let modified =
-        || -> Option<SystemTime> { path.metadata().ok().filter(|file| file.is_file())?.modified().ok() };
-    let before = modified()?;
-    let outcome = snapshot::read(&mut File::open(&path).ok()?, None, &mut |_| Ok(()));
-    match outcome {
+async fn damage_of(path: PathBuf) -> Option<String> {
+    let modified = async || {
+        let path = path.clone();
+        unblock(move || path.metadata().and_then(|file| file.modified()).ok()).await
+    };
+    let before = modified().await?;
+    match verify::read_file(&path).await {
         // A file that etcd wrote meanwhile only seems damaged.
-        Err(snapshot::Error::Corrupt(why)) if modified() == Some(before) => Some(why),
+        Err(snapshot::Error::Corrupt(why)) if modified().await == Some(before) => Some(why),
         _ => None,
     }
 }

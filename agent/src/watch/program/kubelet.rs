@@ -12,21 +12,16 @@ use crate::host::process::flag_value;
 use crate::host::shared::{SAME_ROUND, Shared};
 use crate::host::systemd;
 use crate::remote::cri::{self, Container};
+use crate::remote::kubernetes::node_name::KUBELET_KUBECONFIGS;
 use crate::{input, yaml};
 
 pub const UNIT: &str = "kubelet.service";
 
 const MAX_AGE: Duration = Duration::from_secs(25);
 
-/// Where no flag names them. RKE2 and k3s start their kubelet themselves.
+/// Where no flag names one. RKE2 and k3s start their kubelet themselves.
 const SOCKETS: [&str; 3] =
     ["/run/k3s/containerd/containerd.sock", "/run/crio/crio.sock", "/run/containerd/containerd.sock"];
-const KUBECONFIGS: [&str; 4] = [
-    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
-    "/etc/kubernetes/kubelet.conf",
-    "/var/lib/kubelet/kubeconfig",
-];
 
 pub struct Kubelet {
     /// Absent until the node has joined a cluster.
@@ -76,7 +71,7 @@ impl Kubelet {
         });
         Self {
             kubeconfig: flag_value(words, "kubeconfig")
-                .map_or_else(|| present(&KUBECONFIGS), |path| present(&[path])),
+                .map_or_else(|| present(&KUBELET_KUBECONFIGS), |path| present(&[path])),
             socket: endpoint
                 .map(|url| url.trim_start_matches("unix://").into())
                 .or_else(|| present(&SOCKETS)),

@@ -5,6 +5,7 @@ mod cluster;
 pub mod config;
 mod container;
 mod database;
+pub mod excerpt;
 mod history;
 mod judge;
 mod kubelet;

@@ -12,10 +12,13 @@ use super::kubelet::{self, Kubelet};
 use super::part::{Exit, Health, Part, State};
 use super::probe::Prober;
 use super::{Look, Target};
+use crate::duration::MINUTE;
 use crate::host::clock::Uptime;
 use crate::host::process::flag_value;
 use crate::host::systemd::{self, Ending, Unit};
 use crate::host::{logs, unblock};
+
+const EXITED: &str = "has exited";
 
 /// Each runs a kubelet and a runtime of its own.
 const DISTRIBUTIONS: [&str; 4] = ["rke2-server", "rke2-agent", "k3s", "k3s-agent"];
@@ -93,37 +96,51 @@ impl UnitLooker {
     }
 
     async fn note_exits(&mut self, unit: &Unit, state: &State) {
-        let previous = self.previous.replace(unit.clone());
-        match previous.filter(|previous| previous.started != unit.started) {
+        if let Some(previous) = self.previous.replace(unit.clone()) {
             // A start by a command resets systemd's count.
-            Some(previous) if unit.restarts <= previous.restarts => self.exits = Exits::from_run(0),
-            // systemd has started it again between two looks, and has forgotten how it ended.
-            Some(previous) if !self.exits.has(previous.restarts) || unit.restarts > previous.restarts + 1 => {
-                let ended = unit.started.unwrap_or_else(Uptime::now);
-                let cause = logged_cause(&previous).await;
-                let exit =
-                    |number, started| Exit { number, started, ended, ending: None, cause: cause.clone() };
-                if !self.exits.has(previous.restarts) {
-                    self.exits.note(exit(previous.restarts, previous.started.unwrap_or_default()), None);
-                }
-                if unit.restarts > previous.restarts + 1 {
-                    self.exits.note(exit(unit.restarts - 1, ended), None);
-                }
+            let is_first_run = unit.restarts == 0 && unit.invocation != previous.invocation;
+            if is_first_run || unit.restarts < previous.restarts {
+                self.exits = Exits::from_run(0);
+            } else {
+                self.note_missed_exits(&previous, unit).await;
             }
-            _ => {}
         }
-        match (state, unit.ended) {
-            (State::Running(_), _) => self.exits.note_running(unit.restarts),
-            (State::Waiting(_) | State::Failed, Some((ended, ending))) => {
-                // The journal may lag behind the exit, so a later look tries again.
-                let is_explained = self.exits.last_mut().is_some_and(|exit| exit.cause.is_some());
-                if !self.exits.has(unit.restarts) || !is_explained {
-                    let cause = logged_cause(unit).await.or_else(|| cause_of_code(ending));
-                    let (number, started) = (unit.restarts, unit.started.unwrap_or(ended));
-                    self.exits.note(Exit { number, started, ended, ending: Some(ending), cause }, None);
-                }
+        if let State::Running(_) = state {
+            self.database = Database::default();
+            self.exits.note_running(unit.restarts);
+        } else if matches!(state, State::Waiting(EXITED) | State::Failed) {
+            // The journal may lag behind the exit, so the next looks try again.
+            let now = Uptime::now();
+            let is_settled = |exit: &mut Exit| exit.cause.is_some() || now - exit.ended > MINUTE;
+            if !self.exits.has(unit.restarts) || !self.exits.last_mut().is_some_and(is_settled) {
+                let known =
+                    self.exits.last_mut().filter(|exit| exit.number == unit.restarts).map(|exit| exit.ended);
+                let ended = unit.ended.map(|(at, _)| at).or(known).unwrap_or(now);
+                let exit = Exit {
+                    number: unit.restarts,
+                    started: unit.started.unwrap_or(ended),
+                    ended,
+                    ending: unit.ended.map(|(_, ending)| ending),
+                    cause: cause_of(unit).await,
+                };
+                self.exits.note(exit, None);
             }
-            _ => {}
+        }
+    }
+
+    /// systemd may start a unit again between two looks, and then forgets how it ended.
+    async fn note_missed_exits(&mut self, previous: &Unit, unit: &Unit) {
+        if unit.restarts == previous.restarts || self.exits.has(unit.restarts - 1) {
+            return;
+        }
+        let ended = unit.started.unwrap_or_else(Uptime::now);
+        let cause = logged_cause(previous).await;
+        let exit = |number, started| Exit { number, started, ended, ending: None, cause: cause.clone() };
+        if !self.exits.has(previous.restarts) {
+            self.exits.note(exit(previous.restarts, previous.started.unwrap_or(ended)), None);
+        }
+        if !self.exits.has(unit.restarts - 1) {
+            self.exits.note(exit(unit.restarts - 1, ended), None);
         }
     }
 }
@@ -131,9 +148,9 @@ impl UnitLooker {
 fn state_of(unit: &Unit) -> State {
     match (unit.active_state.as_str(), unit.load_state.as_str()) {
         ("active" | "reloading" | "refreshing", _) => State::Running(unit.started.unwrap_or_default()),
-        ("activating", _) if unit.sub_state.starts_with("auto-restart") => State::Waiting("has exited"),
+        ("activating", _) if unit.sub_state.starts_with("auto-restart") => State::Waiting(EXITED),
         ("activating", _) => State::Waiting("is starting"),
-        ("deactivating", _) if unit.result != "success" => State::Waiting("has exited"),
+        ("deactivating", _) if unit.result != "success" => State::Waiting(EXITED),
         ("deactivating", _) => State::Stopped("is stopping"),
         ("failed", _) => State::Failed,
         (_, "not-found") => State::Stopped("does not exist"),
@@ -156,13 +173,16 @@ async fn logged_cause(unit: &Unit) -> Option<Cause> {
     causes::of_exit(&last_log(unit).await.ok()?)
 }
 
-/// systemd's own codes, for a program that it could not start.
-fn cause_of_code(ending: Ending) -> Option<Cause> {
-    let words = match ending {
-        Ending::Code(200) => "its working directory is missing",
-        Ending::Code(203) => "its program is missing, or cannot be run",
-        Ending::Code(216 | 217) => "its user or group does not exist",
-        _ => return None,
+/// What systemd itself knows comes before the log.
+async fn cause_of(unit: &Unit) -> Option<Cause> {
+    let words = match (unit.result.as_str(), unit.ended.map(|(_, ending)| ending)) {
+        ("resources", _) => "systemd cannot prepare its start, as when an `EnvironmentFile=` is missing",
+        (_, Some(Ending::Code(200))) => "its working directory is missing",
+        (_, Some(Ending::Code(203))) => "its program is missing, or cannot be run",
+        (_, Some(Ending::Code(216 | 217))) => "its user or group does not exist",
+        // What a program said before it was killed is not why it ended.
+        (_, Some(Ending::Signal(9 | 15) | Ending::OutOfMemory)) => return None,
+        _ => return logged_cause(unit).await,
     };
     Some(Cause { words: words.into(), hint: "Restore that, or correct the unit", origin: Origin::Here })
 }
@@ -195,7 +215,7 @@ mod tests {
 
     #[tokio::test]
     async fn crashes_are_counted_also_where_no_look_saw_the_unit_down() {
-        let cases: [(&str, &[(&str, u32, u64, u64)], u32); 6] = [
+        let cases: [(&str, &[(&str, u32, u64, u64)], u32); 8] = [
             ("a loop at the first look", &[("auto-restart", 7, 900, 901)], 8),
             ("old restarts", &[("running", 7, 10, 0), ("running", 7, 10, 0)], 0),
             ("one exit after a long run", &[("running", 0, 10, 0), ("running", 1, 900, 0)], 0),
@@ -204,6 +224,16 @@ mod tests {
                 "a slow loop",
                 &[("auto-restart", 0, 10, 11), ("running", 1, 21, 0), ("auto-restart", 1, 21, 22)],
                 2,
+            ),
+            (
+                "a start that fails before the program",
+                &[("auto-restart", 0, 0, 0), ("auto-restart", 1, 0, 0)],
+                2,
+            ),
+            (
+                "a loop with a slow start",
+                &[("auto-restart", 3, 10, 11), ("start-pre", 4, 0, 0), ("start", 4, 20, 0)],
+                4,
             ),
             ("started by a command", &[("auto-restart", 7, 900, 901), ("running", 0, 905, 0)], 0),
         ];

@@ -45,6 +45,11 @@ pub fn judge(section: &str, seen: &Seen, now: &Now) -> Findings {
     );
 
     let mut findings = Findings::new(summary(seen)).with(faults);
+    let is_flawed = matches!(&seen.target, Target::Pod(Files { flaw: Some(_), .. }));
+    if is_flawed && !now.standing.iter().any(|fault| fault.key == "manifest") {
+        // An editor may be writing the file.
+        findings.hold_for(2 * SECOND);
+    }
     findings.is_partial = seen.answer == Answer::Unavailable { was_fault: true }
         || findings.faults.iter().any(|fault| fault.reason == Reason::CheckFailed);
     seen.next_start.add_to(&mut findings);

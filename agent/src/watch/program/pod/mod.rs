@@ -89,6 +89,9 @@ impl PodLooker {
             }
             _ => self.runs.clear(),
         }
+        if !parts.is_empty() && parts.iter().all(Part::is_well) {
+            self.database = Database::default();
+        }
         self.processes.retain(|_, process| process.is_running());
         Ok(Look {
             process: self.processes.values().next().copied(),

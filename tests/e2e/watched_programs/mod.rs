@@ -1,0 +1,4 @@
+//! `program:` subjects without a kubelet. `tests/run node` has the steps that need one.
+
+mod services;
+mod static_pods;
