@@ -68,8 +68,8 @@ reasons! {
         "The path should have a volume of its own. Data there is lost with this VM.",
         "Mount the volume, or set `dedicated = false`.";
     WrongDevice: Fail, "mount", "has the wrong disk",
-        "Another disk than `device` is mounted at the path, or the mount hides a disk beneath it.",
-        "Stop what uses the path, and unmount the wrong disk.";
+        "Another disk than `device`, or than the one that held etcd's data, is mounted at the path, or the mount hides a disk beneath it.",
+        "Stop what uses the path, and unmount the wrong disk. If etcd's new disk is meant, run `hostkeel accept mount:NAME`.";
     Hung: Fail, "mount", "does not answer",
         "A small write has not returned within `probe_timeout`.",
         "Look for a stalled disk or a frozen filesystem in `journalctl -k`.";
@@ -259,7 +259,7 @@ reasons! {
         "Little memory is left. The kubelet will evict pods, and the kernel may kill etcd or the API server.",
         "Limit the largest user of memory, or give the VM more.";
     CpuStarved: Warn, "host", "is short of CPU",
-        "Programs have waited for a CPU most of the time. etcd may lose its leader.",
+        "The CPUs are busy, and programs wait for one most of the time. etcd may lose its leader.",
         "Limit the largest user of CPU, or give the VM more.";
     ClockUnsynced: Warn, "host", "has a clock that is not synchronised",
         "No time service keeps the clock right. Certificates, tokens and leases depend on it.",
@@ -280,11 +280,11 @@ reasons! {
         "Writes have been slow to reach the disk for some time. etcd may lose its leader.",
         "Look for other users of the disk, and at its limits in the cloud.";
     LowSpace: Warn, "mount", "is nearly full",
-        "Less than a tenth of the filesystem's space or inodes is free.",
+        "Less than a tenth of the filesystem's space or inodes is free, or the kubelet is about to evict pods for lack of them.",
         "Delete files, or grow the disk.";
     RouteLost: Warn, "route", "has lost a route",
         "A default route that the agent has seen is gone, or every route through a gateway inside `within` is.",
-        "Read the network manager's log, or restart the network plugin. If it is meant, restart hostkeel.";
+        "Read the network manager's log, or restart the network plugin. If it is meant, run `hostkeel accept route:NAME`.";
     ConflictingRoutes: Warn, "cloud_routes", "has conflicting routes",
         "Cloud routes contradict each other, though their next hops exist.",
         "Compare them with the Nodes' `spec.podCIDRs`, and delete the old one.";

@@ -24,20 +24,15 @@ pub async fn read<T: Send + 'static, E: Send + 'static>(
     files: Vec<PathBuf>,
     read: impl Fn() -> Result<T, E> + Send + Sync + 'static,
 ) -> Result<T, E> {
-    repeat(move || {
+    let attempt = Arc::new(move || {
         let result = read();
         let is_settled = are_settled(&files, result.is_ok());
         (result, is_settled)
-    })
-    .await
-}
-
-/// The same, for a reader that finds its files as it goes, and asks [`are_settled`] about them.
-pub async fn repeat<T: Send + 'static>(read: impl Fn() -> (T, bool) + Send + Sync + 'static) -> T {
-    let (read, deadline) = (Arc::new(read), Instant::now() + MAX_WAIT);
+    });
+    let deadline = Instant::now() + MAX_WAIT;
     loop {
-        let read = read.clone();
-        let (result, is_settled) = unblock(move || read()).await;
+        let attempt = attempt.clone();
+        let (result, is_settled) = unblock(move || attempt()).await;
         if is_settled || Instant::now() >= deadline {
             return result;
         }

@@ -77,7 +77,10 @@ impl KnownDisks {
 
 /// For `hostkeel accept`: takes the filesystems that are there now as the right ones, and describes them.
 pub async fn accept(name: &str, config: &Mount, store: &Store) -> anyhow::Result<String> {
-    ensure!(section::is_for_etcd(name), "only a section whose name starts with `etcd` remembers its disk");
+    ensure!(
+        section::is_for_etcd(name, config),
+        "mount:{name} is not etcd's disk, so there is nothing to accept"
+    );
     let config = config.clone();
     let found = unblock(move || feed::read().map(|table| section::find(&config, true, &table))).await?;
     let present = &found.filesystems;

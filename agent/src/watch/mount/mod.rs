@@ -71,7 +71,8 @@ impl MountWatcher {
     fn of_section(config: Mount, driver: &mut Driver) -> Self {
         let name = driver.name().to_owned();
         // A UUID in the config says which filesystem is right.
-        let remembers = section::is_for_etcd(&name) && !matches!(config.device, Some(Device::Uuid(_)));
+        let remembers =
+            section::is_for_etcd(&name, &config) && !matches!(config.device, Some(Device::Uuid(_)));
         let known = remembers.then(|| driver.stored(known::file(&name)));
         let survey =
             Survey::new(config.path.display().to_string(), config.probing.every, config.probing.timeout);
@@ -88,7 +89,7 @@ impl MountWatcher {
         match &self.scope {
             Scope::Section { config, .. } => {
                 let prepare = || {
-                    let (config, is_for_etcd) = (config.clone(), section::is_for_etcd(&self.name));
+                    let (config, is_for_etcd) = (config.clone(), section::is_for_etcd(&self.name, config));
                     move |table: &Table| section::find(&config, is_for_etcd, table)
                 };
                 self.survey.update(prepare).await

@@ -12,8 +12,8 @@ use crate::host::disk::fstab;
 use crate::host::disk::mountinfo::Table;
 
 /// The sections that the agent finds, and those that `init` writes, are `etcd` and `etcd-events`.
-pub fn is_for_etcd(name: &str) -> bool {
-    name.starts_with("etcd")
+pub fn is_for_etcd(name: &str, config: &Mount) -> bool {
+    name.starts_with("etcd") || config.path.starts_with("/var/lib/etcd")
 }
 
 /// This blocks.
