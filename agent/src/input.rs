@@ -7,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
+use secrecy::{ExposeSecret, SecretString};
 
 /// The largest config, credential or certificate file. A system CA bundle is about 220 KiB.
 pub const FILE_LIMIT: u64 = 1 << 20;
@@ -32,6 +33,21 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
 /// Reads a text file in UTF-8 or UTF-16. The result has no byte-order mark, and LF line ends.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     decode(&read(path, FILE_LIMIT)?).map_err(|cause| Error { path: path.into(), cause })
+}
+
+/// The text of a credential file. It cannot be printed, and is wiped when it is dropped.
+pub struct SecretText(SecretString);
+
+impl SecretText {
+    /// For a parser. Its errors may give a line's number, and never its text.
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+/// [`read_text`], for a file that holds a secret.
+pub fn read_secret(path: &Path) -> Result<SecretText, Error> {
+    read_text(path).map(|text| SecretText(text.into()))
 }
 
 fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {

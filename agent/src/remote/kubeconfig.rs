@@ -76,7 +76,7 @@ impl Kubeconfig {
 
     /// Reads the file, and so blocks.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::parse(path, &input::read_text(path)?)
+        Self::parse(path, input::read_secret(path)?.expose())
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {
@@ -134,7 +134,7 @@ impl Kubeconfig {
     /// The same, but it blocks.
     pub fn read_token(&self) -> Result<Option<SecretString>, Error> {
         let Some(path) = &self.token_file else { return Ok(self.token.clone()) };
-        Ok(Some(input::read_text(path)?.trim().into()))
+        Ok(Some(input::read_secret(path)?.expose().trim().into()))
     }
 }
 

@@ -91,9 +91,9 @@ pub fn read_secret(path: &Path) -> Result<Digest, Fault> {
             hint,
         )
     };
-    match input::read_text(path) {
-        Ok(text) if text.trim().is_empty() => Err(unusable(format!("{} is empty", path.display()))),
-        Ok(text) => Ok(digest(&SHA256, text.trim().as_bytes())),
+    match input::read_secret(path) {
+        Ok(text) if text.expose().trim().is_empty() => Err(unusable(format!("{} is empty", path.display()))),
+        Ok(text) => Ok(digest(&SHA256, text.expose().trim().as_bytes())),
         Err(error) if error.is_absent() => Err(unusable(error.to_string()).may_yet_arrive()),
         Err(error) => Err(unusable(error.to_string())),
     }

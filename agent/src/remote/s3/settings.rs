@@ -118,7 +118,7 @@ fn read_config(variables: &Values, profile: &str) -> Result<Values, Error> {
 /// Lines before any `[profile]` count for every one, so a file of `NAME=value` lines works too.
 fn read_profile(path: &Path, profile: &str) -> Result<Values, Error> {
     let (mut values, mut applies) = (BTreeMap::new(), true);
-    for line in input::read_text(path)?.lines().map(str::trim) {
+    for line in input::read_secret(path)?.expose().lines().map(str::trim) {
         if let Some((section, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             applies = section.trim().trim_start_matches("profile ").trim() == profile;
         } else if let Some((name, value)) =

@@ -62,7 +62,7 @@ impl Webhook {
         let url = match &self.address {
             Address::Given(url) => url.0.clone(),
             Address::InFile(path) => {
-                let url = SecretUrl::try_from(input::read_text(path)?);
+                let url = SecretUrl::try_from(input::read_secret(path)?.expose().to_owned());
                 url.map_err(|why| Error::Failed(format!("what {} holds {why}", path.display())))?.0
             }
         };
@@ -75,8 +75,8 @@ impl Webhook {
 }
 
 fn read_key(path: &Path) -> Result<Secret, Error> {
-    let text = input::read_text(path)?;
-    let key = text.trim().trim_matches(['"', '\'']);
+    let text = input::read_secret(path)?;
+    let key = text.expose().trim().trim_matches(['"', '\'']);
     let is_valid = (1..=MAX_KEY_LENGTH).contains(&key.len())
         && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let invalid =

@@ -91,8 +91,10 @@ impl Source {
     }
 
     fn consider(&mut self, reading: Reading, now: Instant) {
+        // An expiry is judged again, since the clock may have been wrong.
+        let is_final = !matches!(self.state, State::Changing | State::Expired(_));
         let settles_at = match &self.last {
-            Some((last, _)) if *last == reading && self.state != State::Changing => return,
+            Some((last, _)) if *last == reading && is_final => return,
             Some((last, settles_at)) if *last == reading => *settles_at,
             Some(_) => now + SETTLE_TIME,
             // At the first look, only the file's own time tells how long it has been the same.

@@ -19,9 +19,9 @@ use crate::watch::file::content::{Block, Pem, looks_like_credentials};
 const COMMENT_STARTS: [&str; 3] = ["#", "subject=", "issuer="];
 const SSH_KEY_STARTS: [&str; 3] = ["ssh-ed25519 ", "ssh-rsa ", "ecdsa-sha2-"];
 
-/// Private keys that are not PEM: OpenSSH's inner form, PuTTY, age, OpenPGP and JWK.
-const KEY_MARKS: [&str; 5] =
-    ["openssh-key-v1", "PuTTY-User-Key-File", "AGE-SECRET-KEY-", "PRIVATE KEY BLOCK", "\"d\":"];
+/// Private keys that are not PEM: OpenSSH's inner form, PuTTY, age and OpenPGP.
+const KEY_MARKS: [&str; 4] =
+    ["openssh-key-v1", "PuTTY-User-Key-File", "AGE-SECRET-KEY-", "PRIVATE KEY BLOCK"];
 
 /// Keys of a credential file whose value is a secret end in one of these.
 const SECRET_KEY_ENDS: [&str; 5] = ["password", "secret", "token", "key", "key-data"];
@@ -118,6 +118,7 @@ fn search(bytes: &[u8], secrets: &[&[u8]], encodings_left: u8) -> Result<(), Not
     let text = String::from_utf8_lossy(bytes);
     if looks_like_credentials(bytes)
         || is_private_der(bytes)
+        || is_private_jwk(&text)
         || KEY_MARKS.iter().any(|mark| text.contains(mark))
     {
         return Err(NotPublic::Credentials);
@@ -131,6 +132,10 @@ fn search(bytes: &[u8], secrets: &[&[u8]], encodings_left: u8) -> Result<(), Not
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/-_.".contains(c))
+}
+
+fn is_private_jwk(text: &str) -> bool {
+    text.contains(r#""kty""#) && [r#""d""#, r#""k""#].iter().any(|member| text.contains(member))
 }
 
 /// A JWT or a Fernet token. The copy of an earlier token may still be live.
@@ -222,6 +227,8 @@ mod tests {
         for other in [
             "user: cluster-admin\nspin: 1",
             "# a comment",
+            r#"{"keys": [{"kty": "OKP", "x": "AAAA"}]}"#,
+            r#"{"c": 3, "d": 4}"#,
             &format!("name = value\n{PUBLIC_KEY}"),
             &PUBLIC_KEY.replace("PUBLIC KEY", "THING"),
         ] {

@@ -147,12 +147,16 @@ pub fn load(config: &Config, files: &mut Vec<PathBuf>) -> Result<Credentials, Er
         Source::Managed(identity) => Ok(Credentials::Managed(identity.clone())),
         Source::CloudConfig(path) => {
             files.push(path.clone());
-            from_cloud_config(config, &input::read_text(path)?, path.parent().unwrap_or(path), files).map_err(
-                |error| match error {
-                    Error::Absent(why) => Error::Absent(format!("{}: {why}", path.display())),
-                    other => Error::Failed(format!("{}: {other}", path.display())),
-                },
+            from_cloud_config(
+                config,
+                input::read_secret(path)?.expose(),
+                path.parent().unwrap_or(path),
+                files,
             )
+            .map_err(|error| match error {
+                Error::Absent(why) => Error::Absent(format!("{}: {why}", path.display())),
+                other => Error::Failed(format!("{}: {other}", path.display())),
+            })
         }
         Source::Keys { tenant_id, client_id, proof } => {
             let proof = match proof {
@@ -221,7 +225,7 @@ fn from_cloud_config(
 
 fn read_secret(path: &Path, files: &mut Vec<PathBuf>) -> Result<Secret, Error> {
     files.push(path.into());
-    match input::read_text(path)?.trim() {
+    match input::read_secret(path)?.expose().trim() {
         "" => Err(Error::Failed(format!("{} is empty", path.display()))),
         text if text.contains('\n') => {
             Err(Error::Failed(format!("{} must hold one line, the secret", path.display())))

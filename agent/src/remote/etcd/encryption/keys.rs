@@ -93,7 +93,7 @@ impl Keys {
 
     /// Reads the file, and so blocks.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Self::parse(path, &input::read_text(path)?)
+        Self::parse(path, input::read_secret(path)?.expose())
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, Error> {

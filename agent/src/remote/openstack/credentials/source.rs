@@ -88,15 +88,16 @@ impl Source<'_> {
     }
 
     fn file(&mut self, path: &Path) -> Result<Settings, Error> {
-        let (text, dir, failed) = (self.read(path)?, path.parent().unwrap_or(path), within(path.display()));
-        match format(&text).map_err(&failed)? {
-            Format::CloudsYaml => self.clouds(path, &text, &Settings::default()),
+        let file = self.read(path)?;
+        let (text, dir, failed) = (file.expose(), path.parent().unwrap_or(path), within(path.display()));
+        match format(text).map_err(&failed)? {
+            Format::CloudsYaml => self.clouds(path, text, &Settings::default()),
             Format::Ini => {
-                let settings = ini::read(&text, dir).map_err(&failed)?;
+                let settings = ini::read(text, dir).map_err(&failed)?;
                 self.with_clouds(settings.flag("use_clouds").map_err(&failed)? == Some(true), settings)
             }
             Format::Openrc => {
-                let settings = openrc::read(&text, self.environment, dir).map_err(&failed)?;
+                let settings = openrc::read(text, self.environment, dir).map_err(&failed)?;
                 self.with_clouds(
                     settings.get("cloud").is_some() && settings.get("auth_url").is_none(),
                     settings,
@@ -113,7 +114,7 @@ impl Source<'_> {
         let path = settings.get("clouds_file").or(self.variable("OS_CLIENT_CONFIG_FILE"));
         let path = PathBuf::from(path.unwrap_or(SYSTEM_CLOUDS));
         let text = self.read(&path)?;
-        let base = self.clouds(&path, &text, &settings)?;
+        let base = self.clouds(&path, text.expose(), &settings)?;
         Ok(settings.over(base))
     }
 
@@ -140,14 +141,14 @@ impl Source<'_> {
             let path = path.with_file_name(format!("{stem}.{extension}"));
             match self.read(&path) {
                 Err(Error::Absent(_)) => {}
-                text => return yaml::parse(&text?).map_err(within(path.display())),
+                text => return yaml::parse(text?.expose()).map_err(within(path.display())),
             }
         }
         Ok(Node::Null)
     }
 
     fn secret(&mut self, path: &Path) -> Result<String, Error> {
-        match self.read(path)?.trim_end_matches('\n') {
+        match self.read(path)?.expose().trim_end_matches('\n') {
             "" => Err(within(path.display())(anyhow!("it is empty"))),
             text if text.contains('\n') => {
                 Err(within(path.display())(anyhow!("it must hold one line, the secret")))
@@ -160,11 +161,11 @@ impl Source<'_> {
         self.environment.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    fn read(&mut self, path: &Path) -> Result<String, Error> {
+    fn read(&mut self, path: &Path) -> Result<input::SecretText, Error> {
         self.files.push(path.into());
-        let text = input::read_text(path)?;
+        let text = input::read_secret(path)?;
         let is_odd = |line: &str| line.split('#').next().is_some_and(|code| code.contains(LOOKALIKES));
-        if let Some(at) = text.lines().position(is_odd) {
+        if let Some(at) = text.expose().lines().position(is_odd) {
             let what = "holds a non-breaking or zero-width space, or a curly quote";
             self.lookalike.get_or_insert(format!("{}: line {} {what}", path.display(), at + 1));
         }
