@@ -3,6 +3,7 @@
 
 mod certificates;
 mod etcd;
+mod incidents;
 mod keys;
 mod maintenance;
 mod paging;

@@ -20,6 +20,8 @@ const ENTRA: &str =
 const CONFIG: &str = "
 # The old password was PLANTED.
 on_condition = ['/absent/curl -u PLANTED https://pager/PLANTED', 'PLANTED']
+[paging]
+every_change = true
 [identity_endpoint]
 secret_file = 'header'
 [metrics]
@@ -39,7 +41,8 @@ url = 'https://PLANTED:PLANTED@ADDRESS/PLANTED?key=PLANTED#PLANTED'
 ca = 'ca.crt'
 [notify.file]
 url_file = 'notify.url'
-format = 'slack'
+format = 'pagerduty'
+key_file = 'header'
 ca = 'ca.crt'
 [token.openrc]
 issuer = 'keystone'

@@ -57,7 +57,7 @@ pub fn run(minutes: u64) {
     let configs = Vec::from_iter(plane.cluster.nodes.iter().map(|node| {
         let often = "[backup.main]\nevery = '5s'\nverify_every = '20s'";
         plane.config(node).replace("[backup.main]", often)
-            + &format!("[notify.pager]\nurl = '{}'\n", pager.server.url)
+            + &format!("[paging]\nevery_change = true\n[notify.pager]\nurl = '{}'\n", pager.server.url)
     }));
     let start = |(node, config): (_, &String)| {
         let mut agent = plane.agent(node, config);

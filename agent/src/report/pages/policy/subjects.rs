@@ -20,7 +20,7 @@ const MAX_CHAIN: usize = 16;
 const UP_FOR: Duration = MINUTE;
 
 /// A node that was removed from etcd pages nobody for this long. By then it is shut down, or was not meant to be.
-const TIME_TO_LEAVE: Duration = MINUTE.saturating_mul(10);
+const TIME_TO_LEAVE: Duration = MINUTE.saturating_mul(30);
 
 #[derive(Default)]
 pub struct Subjects {
@@ -32,7 +32,7 @@ pub struct Subjects {
 }
 
 impl Subjects {
-    pub fn observe(&mut self, condition: Condition, situation: &Situation) {
+    pub fn observe(&mut self, mut condition: Condition, situation: &Situation) {
         let subject = &condition.subject;
         let answers = !condition.is_partial && !condition.faults().any(|fault| is_no_answer(fault.reason));
         if answers {
@@ -41,9 +41,14 @@ impl Subjects {
         } else if !self.has_come_up(subject, situation.now) {
             self.answers_since.remove(subject);
         }
-        let removed = condition.faults().find(|fault| subject.kind() == "etcd" && fault.key == "removed");
-        if let Some(fault) = removed.filter(|fault| fault.reason == Reason::Unhealthy) {
+        let is_removal = |fault: &&mut Fault| {
+            subject.kind() == "etcd" && fault.reason == Reason::Unhealthy && fault.key == "removed"
+        };
+        if let Some(fault) = [&mut condition.worst].into_iter().chain(&mut condition.others).find(is_removal)
+        {
             self.removal.get_or_insert((subject.clone(), situation.uptime_at(fault.since)));
+            // It is expected only for the time to leave: a member may be removed by mistake.
+            fault.urgency = Urgency::Usual;
         }
         self.conditions.insert(subject.clone(), condition);
     }

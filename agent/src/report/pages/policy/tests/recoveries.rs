@@ -115,11 +115,11 @@ fn a_retired_receiver_gets_only_the_recoveries_that_it_is_owed() {
 #[test]
 fn a_node_that_is_removed_from_etcd_ends_its_alerts_and_pages_again_only_if_it_stays() {
     let mut node = Node::new();
-    node.set(DISK, [fault(Full)]).wait(1).set(ETCD, removed()).set("program:kubelet", [fault(NotRunning)]);
-    node.wait(500).expect(&["0 +mount:etcd Full", "1 -mount:etcd Full"]);
-    node.wait(200).expect(&["601 +mount:etcd Full", "601 +program:kubelet NotRunning"]);
+    node.set(DISK, [fault(Full)]).wait(1).set(ETCD, removed()).set(API, [symptom(Refused, ETCD)]);
+    node.wait(1700).expect(&["0 +mount:etcd Full", "1 -mount:etcd Full"]);
+    node.wait(200).expect(&["1801 +etcd:main Unhealthy removed", "1801 +mount:etcd Full"]);
     node.situation.is_stopping = true;
-    node.step().expect(&["701 -mount:etcd Full", "701 -program:kubelet NotRunning"]);
+    node.step().expect(&["1901 -etcd:main Unhealthy removed", "1901 -mount:etcd Full"]);
 }
 
 #[test]

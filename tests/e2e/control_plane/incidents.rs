@@ -1,0 +1,113 @@
+//! What an operator is paged for, with default settings: three nodes with real etcd and API servers, and real
+//! Alertmanager.
+
+use std::process::Command;
+use std::time::Duration;
+
+use hostkeel_tests::kubeadm::Program::{ApiServer, Etcd};
+use hostkeel_tests::kubeadm::{Cluster, Options};
+use hostkeel_tests::process::Background;
+use hostkeel_tests::{sandbox, wait};
+
+use super::{API, ETCD};
+use crate::services::prometheus::Alertmanager;
+
+/// The nodes reach the test at their gateway's address.
+const NOTIFY: &str = "\n[notify.am]\nurl = 'http://10.77.0.1:9094'\nformat = 'alertmanager'\n";
+
+/// Longer than a fault takes to be seen and paged.
+const WAIT: Duration = Duration::from_secs(50);
+
+/// Each page and recovery as "STATUS HOST SUBJECT KEY", sorted.
+fn pages(alertmanager: &Alertmanager) -> Vec<String> {
+    let line = |page: &serde_json::Value| {
+        let labels = &page["labels"];
+        let words = [&page["status"], &labels["host"], &labels["subject"], &labels["key"]];
+        words.map(|word| word.as_str().unwrap_or("-")).join(" ")
+    };
+    let mut lines = Vec::from_iter(alertmanager.pages().iter().map(line));
+    lines.sort();
+    lines
+}
+
+#[test]
+fn maintenance_pages_nobody_and_a_dead_member_and_lost_quorum_are_one_page_from_a_node() {
+    sandbox::isolated_at_uptime(3600, || {
+        let mut cluster = Cluster::start(Options { nodes: 3, ..Options::default() });
+        let alertmanager = Alertmanager::start();
+        let _relay =
+            Background::spawn(Command::new("socat").args(["TCP-LISTEN:9094,fork", "TCP:127.0.0.1:9093"]));
+        let mut agents = Vec::from_iter(cluster.nodes.iter().map(|node| {
+            let mut agent = node.agent(&(node.agent("").cli(&["init"]).success() + NOTIFY));
+            agent.start();
+            agent.cli(&["wait", "--strict", "--timeout=2m", ETCD, API]).success();
+            agent
+        }));
+        let await_pages = |expected: &[&str]| {
+            wait::for_value(|| match pages(&alertmanager) {
+                pages if pages == expected => Ok(()),
+                pages => Err(format!("{pages:#?}")),
+            });
+        };
+
+        // The third node's programs stop, and its agent restarts, as in a slow reboot.
+        agents[2].cli(&["maintenance", "begin", "--timeout=1m"]).success();
+        agents[2].stop();
+        [ApiServer, Etcd].into_iter().for_each(|program| cluster.nodes[2].stop(program));
+        agents[2].start();
+        agents[2].await_reason(ETCD, "Unhealthy");
+        std::thread::sleep(WAIT);
+        await_pages(&[]);
+
+        // It does not come back.
+        agents[2].cli(&["maintenance", "end"]);
+        await_pages(&["firing cp3 etcd:main member"]);
+
+        cluster.nodes[1].stop(Etcd);
+        wait::until("the first node pages", || {
+            pages(&alertmanager).contains(&"firing cp1 etcd:main quorum".into())
+        });
+        let quorum = alertmanager.pages().into_iter().find(|page| page["labels"]["host"] == "cp1").unwrap();
+        assert!(quorum["annotations"]["description"].as_str().unwrap().contains("cp2 and cp3"), "{quorum}");
+        assert_eq!(quorum["labels"]["cluster"].as_str().unwrap().len(), 8);
+        std::thread::sleep(WAIT);
+        let of_first_two = pages(&alertmanager).into_iter().filter(|page| !page.contains("cp3"));
+        assert_eq!(
+            Vec::from_iter(of_first_two),
+            ["firing cp1 etcd:main quorum", "firing cp2 etcd:main quorum"]
+        );
+    });
+}
+
+#[test]
+fn a_node_that_is_removed_from_etcd_leaves_no_alert_standing() {
+    sandbox::isolated_at_uptime(3600, || {
+        let cluster = Cluster::start(Options { nodes: 3, programs: &[Etcd], ..Options::default() });
+        let alertmanager = Alertmanager::start();
+        let _relay =
+            Background::spawn(Command::new("socat").args(["TCP-LISTEN:9094,fork", "TCP:127.0.0.1:9093"]));
+        let node = &cluster.nodes[2];
+        let mut agent = node.agent(&format!(
+            "paging.no_answer_wait = '1s'\n{}{NOTIFY}",
+            node.agent("").cli(&["init"]).success()
+        ));
+        agent.start();
+        agent.await_reason(ETCD, "Ok");
+        // The node runs no API server.
+        wait::until("it pages", || !pages(&alertmanager).is_empty());
+
+        let status = node.etcdctl(&["endpoint", "status", "-w", "json"]).json();
+        let id = format!("{:x}", status[0]["Status"]["header"]["member_id"].as_u64().unwrap());
+        wait::until("the member is removed", || {
+            cluster.nodes[0].etcdctl(&["member", "remove", &id]).code == 0
+        });
+        agent.await_message(ETCD, "Unhealthy", "has been removed");
+        agent.stop();
+        wait::for_value(|| match pages(&alertmanager) {
+            pages if 2 * pages.iter().filter(|page| page.starts_with("resolved")).count() == pages.len() => {
+                Ok(())
+            }
+            pages => Err(format!("{pages:#?}")),
+        });
+    });
+}
