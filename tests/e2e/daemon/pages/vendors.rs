@@ -8,6 +8,7 @@ use hostkeel_tests::process::{Output, shell};
 use hostkeel_tests::sandbox::isolated;
 use hostkeel_tests::server::Request;
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use super::*;
 
@@ -31,18 +32,38 @@ fn pagerduty(request: &Request) -> Response {
     }
 }
 
-fn ask_vendor(server: &Server, body: &Value) {
-    let script = repository("tests/e2e/daemon/pages/vendors.py");
-    Output::of(Command::new("python3").arg(script).arg(&server.url).arg(body.to_string())).success();
+/// PagerDuty's client speaks only https.
+struct Service {
+    server: Server,
+    ca: NamedTempFile,
+}
+
+impl Service {
+    fn start(handler: fn(&Request) -> Response) -> Self {
+        let (authority, ca) = (Certificate::authority("ca", 9), NamedTempFile::new().unwrap());
+        fs::write(&ca, &authority.pem).unwrap();
+        let tls = authority.issue(&["localhost", "127.0.0.1"], 9).server_config();
+        Self { server: Server::start_on("127.0.0.1:0", Some(tls), handler), ca }
+    }
+
+    fn ask_vendor(&self, body: &Value) {
+        let mut python = Command::new("python3");
+        python
+            .arg(repository("tests/e2e/daemon/pages/vendors.py"))
+            .arg(&self.server.url)
+            .arg(body.to_string());
+        Output::of(python.env("SSL_CERT_FILE", self.ca.path())).success();
+    }
 }
 
 /// Has the agent page an expired certificate and its recovery, and gives the two bodies.
-fn page_and_recovery(server: &Server, keys: &str) -> [Value; 2] {
+fn page_and_recovery(Service { server, ca }: &Service, keys: &str) -> [Value; 2] {
     let mut agent = Agent::new(&format!(
         "cluster_name = 'prod-1'\nlabels = {{ team = 'core' }}\npaging.runbooks_url = 'https://wiki.example/runbooks'\n\
          [cert.c]\npaths = 'a.crt'\n[notify.duty]\nurl = '{}'\n{keys}",
         server.url
     ));
+    agent.set_env("SSL_CERT_FILE", ca.path().to_str().unwrap());
     agent.write("key", format!("{KEY}\n"));
     agent.write("a.crt", Certificate::authority("a", -1).pem);
     agent.start();
@@ -56,8 +77,8 @@ fn page_and_recovery(server: &Server, keys: &str) -> [Value; 2] {
 #[test]
 fn pagerduty_gets_the_events_that_its_own_client_would_send() {
     isolated(|| {
-        let server = Server::start(pagerduty);
-        let [trigger, resolve] = page_and_recovery(&server, "format = 'pagerduty'\nkey_file = 'key'");
+        let service = Service::start(pagerduty);
+        let [trigger, resolve] = page_and_recovery(&service, "format = 'pagerduty'\nkey_file = 'key'");
         let start = format!("prod-1/{}/cert:c/CertExpired", shell("uname -n"));
         assert!(trigger["dedup_key"].as_str().unwrap().starts_with(&start), "{trigger}");
         assert_eq!(
@@ -66,8 +87,8 @@ fn pagerduty_gets_the_events_that_its_own_client_would_send() {
         );
         assert_eq!(trigger["links"][0]["href"], "https://wiki.example/runbooks#expired-certificates");
         for event in [trigger, resolve] {
-            ask_vendor(&server, &event);
-            assert_eq!(server.requests().last().unwrap().json(), event);
+            service.ask_vendor(&event);
+            assert_eq!(service.server.requests().last().unwrap().json(), event);
         }
     });
 }
@@ -75,14 +96,14 @@ fn pagerduty_gets_the_events_that_its_own_client_would_send() {
 #[test]
 fn teams_gets_cards_that_its_own_models_take() {
     isolated(|| {
-        let server = Server::start(|_| Response::new(202, ""));
-        let bodies = page_and_recovery(&server, "format = 'teams'");
+        let service = Service::start(|_| Response::new(202, ""));
+        let bodies = page_and_recovery(&service, "format = 'teams'");
         for (body, words) in bodies.iter().zip(["cert:c fail CertExpired", "cert:c is ok again"]) {
             assert_eq!(body["type"], "message");
             assert_eq!(body["attachments"][0]["contentType"], "application/vnd.microsoft.card.adaptive");
             let text = body.to_string();
             assert!(text.contains(words) && text.contains("cluster=prod-1, team=core"), "{text}");
-            ask_vendor(&server, body);
+            service.ask_vendor(body);
         }
     });
 }

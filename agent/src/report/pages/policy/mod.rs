@@ -122,14 +122,14 @@ impl Policy {
                 let alert = Alert::new(id.subject.clone(), fault.clone(), situation.origin.clone());
                 queue.push(Page::new(alert.clone(), None, keeps_pages));
                 open.insert(id.clone(), alert);
-                self.timers.entry(Timed::shared_by(id)).or_default().note_page(situation.now);
+                self.timers.entry(Timed::Fault(id.clone())).or_default().note_page(situation.now);
             }
         }
         for (id, alert) in &open {
             let has_settled = !situation.is_for_people
                 || self
                     .timers
-                    .get(&Timed::shared_by(id))
+                    .get(&Timed::Fault(id.clone()))
                     .is_none_or(|timer| timer.has_settled(situation.now));
             if self.is_given_up(id, &standing, situation)
                 || (has_settled && self.is_over(id, &standing, &open, situation))
