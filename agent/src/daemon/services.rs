@@ -11,11 +11,12 @@ use crate::health::Troubles;
 use crate::host::publish::Protected;
 use crate::report::{heartbeat, metrics, node};
 use crate::token::endpoint;
-use crate::watch::Config;
+use crate::watch::{Config, causes};
 
 #[derive(Default)]
 pub(super) struct Services {
     sections: Sections,
+    causes: Option<Task<Config>>,
     endpoint: Option<Task<endpoint::Settings>>,
     metrics: Option<Task<Metrics>>,
     node: Option<Task<node::Settings>>,
@@ -40,6 +41,12 @@ impl Services {
         };
         Task::converge(&mut self.heartbeat, config.heartbeat.clone(), |settings| {
             start.task("heartbeat task", settings, ping)
+        })
+        .await;
+
+        let link = async |config, runner: &Runner, _: &Troubles| causes::follow(config, &runner.board).await;
+        Task::converge(&mut self.causes, Some(config.clone()), |config| {
+            start.task("causes task", config, link)
         })
         .await;
 

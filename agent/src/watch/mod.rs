@@ -5,6 +5,7 @@
 pub mod api_servers;
 pub mod attachments;
 pub mod backup;
+pub mod causes;
 pub mod cert;
 pub mod cloud_routes;
 #[cfg(test)]

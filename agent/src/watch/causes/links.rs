@@ -1,0 +1,91 @@
+//! The one table of what depends on what. The first link that holds gives a fault's direct cause.
+
+use super::parts::Role::{self, *};
+use crate::health::Reason::{self, *};
+
+/// A subject `of` one of these roles that `shows` one of these reasons is explained by a subject with a role of
+/// `cause` and a reason of `with`, `when` that holds.
+pub struct Link {
+    pub of: &'static [Role],
+    pub shows: &'static [Reason],
+    pub cause: &'static [Role],
+    pub with: &'static [Reason],
+    pub when: When,
+}
+
+#[derive(Clone, Copy)]
+pub enum When {
+    Always,
+    /// The cause is about the disk that the symptom's subject writes to.
+    HoldsItsData,
+    /// The cause is about a file that the symptom's subject loads.
+    IsItsFile,
+    IsItsToken,
+    /// The symptom's subject asks the port that the cause's subject serves.
+    HasItsPort,
+    /// The API server uses that etcd, and no other member can stand in.
+    IsItsEtcd,
+    LostQuorum,
+    /// Two subjects have seen one fault. The first to see it pages.
+    SameFileEarlier,
+    SameDiskEarlier,
+}
+
+const BROKEN_DISK: &[Reason] = &[DeviceGone, NotMounted, WrongDevice, Hung, ReadOnly, IoError, Full];
+const BAD_CERTIFICATE: &[Reason] = &[CertExpired, SourceMissing];
+const NO_TOKEN: &[Reason] = &[Rejected, Expired, Missing];
+const STOPPED: &[Reason] = &[NotRunning, CrashLooping];
+const DOWN: &[Reason] = &[NotRunning, CrashLooping, Unhealthy];
+const NO_ANSWER: &[Reason] = &[
+    NotRunning,
+    CrashLooping,
+    Unhealthy,
+    NodeNotReady,
+    NoLeader,
+    Refused,
+    TimedOut,
+    TlsFailed,
+    BadStatus,
+    CheckFailed,
+];
+const SLOW: &[Reason] = &[Unhealthy, TimedOut, BadStatus, NodeNotReady];
+
+const PODS: &[Role] = &[EtcdPod, ApiServer, Controller, OtherPod];
+const API_CLIENTS: &[Role] = &[Kubelet, Controller, ClusterReader];
+const SERVERS: &[Role] = &[EtcdPod, EtcdService, Etcd, ApiServer, Endpoint, Controller, Kubelet, AllInOne];
+
+const fn link(
+    of: &'static [Role],
+    shows: &'static [Reason],
+    cause: &'static [Role],
+    with: &'static [Reason],
+    when: When,
+) -> Link {
+    Link { of, shows, cause, with, when }
+}
+
+#[rustfmt::skip]
+pub const LINKS: &[Link] = &[
+    link(&[Disk], BROKEN_DISK, &[Disk], BROKEN_DISK, When::SameDiskEarlier),
+    link(&[Certificates, Etcd, Endpoint], &[CertExpired], &[Certificates, Etcd, Endpoint], &[CertExpired], When::SameFileEarlier),
+    link(&[EtcdPod, EtcdService, Etcd, Kubelet, Runtime, AllInOne], NO_ANSWER, &[Disk], BROKEN_DISK, When::HoldsItsData),
+    link(&[TokenUser], &[CheckFailed], &[Disk], BROKEN_DISK, When::HoldsItsData),
+    link(SERVERS, NO_ANSWER, &[Certificates], BAD_CERTIFICATE, When::IsItsFile),
+    link(&[TokenUser], &[CheckFailed, Denied], &[Token], NO_TOKEN, When::IsItsToken),
+
+    link(&[Kubelet], NO_ANSWER, &[Runtime], DOWN, When::Always),
+    link(PODS, &[NotRunning, CheckFailed], &[Runtime, Kubelet, AllInOne], DOWN, When::Always),
+    link(&[Etcd, Endpoint], NO_ANSWER, &[AllInOne], STOPPED, When::Always),
+
+    link(&[Etcd], NO_ANSWER, &[EtcdPod, EtcdService], STOPPED, When::HasItsPort),
+    link(&[EtcdPod, EtcdService], &[Unhealthy], &[Etcd], &[Unhealthy, Alarm], When::HasItsPort),
+    link(&[ApiServer, Endpoint], NO_ANSWER, &[Etcd], &[Unhealthy], When::IsItsEtcd),
+    link(&[ApiServer], NO_ANSWER, &[EtcdPod, EtcdService], DOWN, When::IsItsEtcd),
+    link(API_CLIENTS, NO_ANSWER, &[Etcd], &[Unhealthy], When::LostQuorum),
+    link(&[Endpoint], NO_ANSWER, &[ApiServer], DOWN, When::HasItsPort),
+    link(&[Controller], NO_ANSWER, &[ApiServer], DOWN, When::Always),
+    link(&[Kubelet, ClusterReader], &[NodeNotReady, CheckFailed], &[ApiServer], DOWN, When::Always),
+
+    link(&[Etcd], SLOW, &[Disk], &[SlowDisk], When::HoldsItsData),
+    link(SERVERS, SLOW, &[Host], &[LowMemory, OomKilled, CpuStarved, NearLimit], When::Always),
+];

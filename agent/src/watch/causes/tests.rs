@@ -1,0 +1,179 @@
+use std::fs;
+
+use super::*;
+use crate::health::{Findings, Reason, Reason::*};
+use crate::watch::Config;
+
+const CONFIG: &str = "watch_host = false
+    token.storage = { issuer = 'azure', resource = 'https://storage.azure.com/' }
+    backup.main = { url = 'https://a.blob.core.windows.net/c/', token = 'storage' }
+    mount.etcd.path = '/var/lib/etcd'
+    cert.all.paths = ['/pki/*.crt']
+    host.memory = {}
+    etcd.main.url = 'http://127.0.0.1:2379'
+    reach.apiserver.url = 'https://127.0.0.1:6443/readyz'
+    reach.cluster.kubeconfig = '/kubelet.conf'
+    reach.registry.url = 'https://registry.example.com/'
+    program.containerd.unit = 'containerd'
+    program.kubelet.unit = 'kubelet'
+    program.haproxy.unit = 'haproxy'
+    program.etcd.manifest = 'etcd.yaml'
+    program.kube-apiserver.manifest = 'kube-apiserver.yaml'
+    program.kube-scheduler.manifest = 'kube-scheduler.yaml'";
+
+fn fault(subject: &'static str, reason: Reason, key: &str) -> (&'static str, Fault) {
+    (subject, Fault::new(reason, "", "").with_key(key))
+}
+
+fn plain(subject: &'static str, reason: Reason) -> (&'static str, Fault) {
+    fault(subject, reason, "")
+}
+
+fn outage((subject, fault): (&'static str, Fault)) -> (&'static str, Fault) {
+    (subject, fault.with_urgency(Urgency::Outage).cluster_wide())
+}
+
+fn elsewhere((subject, fault): (&'static str, Fault)) -> (&'static str, Fault) {
+    (subject, fault.cluster_wide())
+}
+
+/// The subjects that have no cause, on a kubeadm node whose `/var/lib/etcd` and `/mnt/etcd` are one disk.
+fn roots_with(etcd_servers: &str, faults: &[(&str, Fault)]) -> Vec<String> {
+    let dir = tempfile::tempdir().unwrap();
+    for (name, flags) in [
+        (
+            "etcd",
+            "--data-dir=/var/lib/etcd, --cert-file=/pki/etcd.crt, '--listen-client-urls=https://127.0.0.1:2379'",
+        ),
+        ("kube-apiserver", &format!("--tls-cert-file=/pki/api.crt, '--etcd-servers={etcd_servers}'")),
+        ("kube-scheduler", "--kubeconfig=/scheduler.conf"),
+    ] {
+        let pod = format!(
+            "apiVersion: v1\nkind: Pod\nmetadata: {{name: {name}}}\n\
+             spec: {{containers: [{{name: {name}, image: i, command: [{name}, {flags}]}}]}}"
+        );
+        fs::write(dir.path().join(format!("{name}.yaml")), pod).unwrap();
+    }
+    let (config, board) = (Config::parse(&dir.path().join("c.toml"), CONFIG).unwrap(), Board::new(|_| ()));
+    let same_disk = |one: &Path, other: &Path| one.ends_with("etcd") == other.ends_with("etcd");
+    Causes::new(Parts::of(&config), Box::new(same_disk)).apply(&board);
+    for (subject, fault) in faults {
+        let (kind, name) = subject.split_once(':').unwrap();
+        board.reporter(Subject::new(kind, name)).post(Findings::from(fault.clone()));
+    }
+    let conditions = board.conditions();
+    let roots =
+        Vec::from_iter(conditions.iter().filter(|row| row.caused_by.is_none()).map(|row| &row.subject));
+    assert!(conditions.iter().flat_map(|row| &row.caused_by).all(|cause| roots.contains(&cause)));
+    roots.into_iter().map(Subject::to_string).collect()
+}
+
+fn roots(faults: &[(&str, Fault)]) -> Vec<String> {
+    roots_with("https://127.0.0.1:2379", faults)
+}
+
+fn all_down_with(cause: (&'static str, Fault)) -> Vec<(&'static str, Fault)> {
+    vec![
+        plain("reach:apiserver", Refused),
+        plain("reach:cluster", Refused),
+        plain("program:kube-scheduler", CrashLooping),
+        plain("program:kube-apiserver", CrashLooping),
+        fault("etcd:main", Unhealthy, "member"),
+        plain("program:etcd", CrashLooping),
+        cause,
+    ]
+}
+
+#[test]
+fn etcds_own_disk_or_certificate_explains_the_whole_control_plane() {
+    assert_eq!(roots(&all_down_with(fault("mount:etcd", Full, "/var/lib/etcd"))), ["mount:etcd"]);
+    assert_eq!(roots(&all_down_with(fault("mount:/mnt/etcd", ReadOnly, "/mnt/etcd"))), ["mount:/mnt/etcd"]);
+    assert_eq!(roots(&all_down_with(fault("cert:all", CertExpired, "/pki/etcd.crt CN=etcd"))), ["cert:all"]);
+}
+
+#[test]
+fn what_etcd_does_not_use_explains_nothing() {
+    for other in [
+        fault("mount:/data", Full, "/data"),
+        fault("mount:etcd", OnRootDisk, "/var/lib/etcd"),
+        fault("cert:all", CertExpired, "/pki/etcd.crt.old CN=etcd"),
+        plain("program:haproxy", NotRunning),
+        plain("token:storage", Expired),
+    ] {
+        let mut expected = [other.0, "program:etcd"];
+        expected.sort();
+        assert_eq!(roots(&all_down_with(other)), expected);
+    }
+}
+
+#[test]
+fn lost_quorum_explains_the_api_servers_and_nothing_explains_it() {
+    let quorum = [
+        outage(plain("reach:apiserver", BadStatus)),
+        elsewhere(plain("reach:cluster", TimedOut)),
+        plain("program:etcd", Unhealthy),
+        plain("program:kube-apiserver", Unhealthy),
+        plain("program:kubelet", NodeNotReady),
+        outage(fault("etcd:main", Unhealthy, "quorum")),
+    ];
+    assert_eq!(roots(&quorum), ["etcd:main"]);
+    assert_eq!(
+        roots(&[quorum[5].clone(), fault("mount:etcd", Full, "/var/lib/etcd")]),
+        ["etcd:main", "mount:etcd"]
+    );
+}
+
+#[test]
+fn this_nodes_api_server_explains_neither_an_outage_nor_another_host() {
+    let down = plain("program:kube-apiserver", NotRunning);
+    for other in [
+        outage(plain("reach:apiserver", Refused)),
+        elsewhere(plain("reach:cluster", Refused)),
+        plain("reach:registry", Refused),
+    ] {
+        assert_eq!(roots(&[down.clone(), other.clone()]), [down.0, other.0]);
+    }
+}
+
+#[test]
+fn an_api_server_with_other_members_does_not_need_the_local_one() {
+    let faults = [fault("etcd:main", Unhealthy, "member"), plain("program:kube-apiserver", CrashLooping)];
+    assert_eq!(roots(&faults), ["etcd:main"]);
+    assert_eq!(roots_with("https://a:2379,https://b:2379", &faults), ["etcd:main", "program:kube-apiserver"]);
+}
+
+#[test]
+fn the_runtime_explains_a_pod_that_is_not_started_and_not_one_that_crashes() {
+    let runtime = [plain("program:containerd", NotRunning), plain("program:kubelet", CrashLooping)];
+    for (reason, expected) in [(NotRunning, 1), (CheckFailed, 1), (CrashLooping, 2)] {
+        assert_eq!(
+            roots(&[&runtime[..], &[plain("program:kube-scheduler", reason)]].concat()).len(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn one_fault_that_two_subjects_see_has_one_root() {
+    let disks = [fault("mount:/mnt/etcd", Full, "/mnt/etcd"), fault("mount:etcd", Full, "/var/lib/etcd")];
+    assert_eq!(roots(&disks), ["mount:/mnt/etcd"]);
+    assert_eq!(roots(&[disks[0].clone(), fault("mount:etcd", ReadOnly, "/var/lib/etcd")]).len(), 2);
+    assert_eq!(
+        roots(&["cert:all", "etcd:main"].map(|subject| fault(subject, CertExpired, "/a CN=a"))),
+        ["cert:all"]
+    );
+}
+
+#[test]
+fn a_token_explains_a_refused_listing_and_not_an_old_backup() {
+    for (reason, expected) in [(Denied, 1), (CheckFailed, 1), (Stale, 2)] {
+        assert_eq!(roots(&[plain("token:storage", Expired), plain("backup:main", reason)]).len(), expected);
+    }
+}
+
+#[test]
+fn a_starved_host_explains_a_slow_answer_and_not_a_crash() {
+    let starved = plain("host:memory", LowMemory);
+    assert_eq!(roots(&[starved.clone(), plain("reach:apiserver", TimedOut)]), ["host:memory"]);
+    assert_eq!(roots(&[starved, plain("program:kube-scheduler", CrashLooping)]).len(), 2);
+}
