@@ -1,4 +1,4 @@
-//! hostkeel keeps cloud tokens fresh, and watches the disks and routes of a control-plane VM.
+//! hostkeel watches a Kubernetes control-plane node, and keeps its cloud tokens fresh.
 //!
 //! Each module uses only those listed after it: `cli`, `daemon`, `report`, `node`, `watch`, `token`, `act`,
 //! `remote`, `host`, `health`, `config`, `input`, `yaml`, `duration`, `text`.
@@ -11,7 +11,6 @@ mod duration;
 #[cfg(feature = "fuzz")]
 #[doc(hidden)]
 pub mod fuzz;
-#[allow(dead_code, unused_imports)] // TRANSITION
 mod health;
 mod host;
 mod input;

@@ -59,7 +59,7 @@ impl Reader {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Fault {
+enum Problem {
     #[error("is missing")]
     MissingKey(&'static str),
     #[error("{0:#}")]
@@ -68,7 +68,7 @@ enum Fault {
     Placed(#[from] Error),
 }
 
-impl Fault {
+impl Problem {
     fn at(self, table: &Table, key: &str) -> Error {
         match self {
             Self::MissingKey(key) => table.error(key, self),
@@ -78,7 +78,7 @@ impl Fault {
     }
 }
 
-impl de::Error for Fault {
+impl de::Error for Problem {
     fn custom<T: Display>(message: T) -> Self {
         anyhow!("{message:#}").into()
     }
@@ -99,16 +99,21 @@ struct TableReader<'a> {
 }
 
 impl<'de> de::Deserializer<'de> for TableReader<'_> {
-    type Error = Fault;
+    type Error = Problem;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         let Self { reader, table, .. } = self;
         let entries = table.entries.iter().filter(|entry| !self.other_keys.contains(&&*entry.key));
         let mut entries = Entries { reader, table, rest: entries.rev().collect() };
         visitor.visit_map(&mut entries).map_err(|fault| fault.at(table, "").into())
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: Keys, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: Keys,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
         self.reader.top_level_keys.get_or_init(|| keys);
         // First, since a misspelt key says more than the missing key that it causes.
         self.reader.refuse_unknown(self.table, &[keys, self.other_keys].concat())?;
@@ -129,15 +134,15 @@ struct Entries<'a> {
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Fault;
+    type Error = Problem;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Problem> {
         let Some(Entry { key, .. }) = self.rest.last() else { return Ok(None) };
-        let read = seed.deserialize(StrDeserializer::<Fault>::new(key));
+        let read = seed.deserialize(StrDeserializer::<Problem>::new(key));
         read.map(Some).map_err(|fault| fault.at(self.table, key).into())
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Fault> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
         let Entry { key, value, origin } = self.rest.pop().expect("serde asks for the key first");
         let read = seed.deserialize(ValueReader { reader: self.reader, value, origin });
         read.map_err(|fault| fault.at(self.table, key).into())
@@ -228,41 +233,41 @@ impl<'a> ValueReader<'a> {
 }
 
 impl<'de> de::Deserializer<'de> for ValueReader<'_> {
-    type Error = Fault;
+    type Error = Problem;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         visitor.visit_str(self.text()?)
     }
 
     /// Addresses come this way, and their own errors do not say which value is wrong.
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         let (text, expected) = (self.text()?, (&visitor as &dyn Expected).to_string());
-        visitor.visit_str(text).map_err(|_: Fault| anyhow!("{text:?} is not a valid {expected}").into())
+        visitor.visit_str(text).map_err(|_: Problem| anyhow!("{text:?} is not a valid {expected}").into())
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         match self.value {
             Value::Boolean(flag) => visitor.visit_bool(*flag),
             _ => Err(anyhow!("must be true or false, without quotes").into()),
         }
     }
 
-    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         visitor.visit_u32(self.number()?)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         visitor.visit_some(self)
     }
 
     /// One value may stand for a list of one.
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         let items =
             if let Value::List(items) = self.value { items } else { std::slice::from_ref(self.value) };
         visitor.visit_seq(SeqDeserializer::new(items.iter().map(|value| Self { value, ..self })))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
         self.table()?.deserialize_any(visitor)
     }
 
@@ -271,7 +276,7 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_> {
         name: &'static str,
         keys: Keys,
         visitor: V,
-    ) -> Result<V::Value, Fault> {
+    ) -> Result<V::Value, Problem> {
         if name != "Duration" {
             return self.table()?.deserialize_struct(name, keys, visitor);
         }
@@ -280,7 +285,11 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_> {
         visitor.visit_seq([duration.as_secs(), duration.subsec_nanos().into()].to_vec().into_deserializer())
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &str,
+        visitor: V,
+    ) -> Result<V::Value, Problem> {
         match self.content_of(name)? {
             Some(content) => visitor.visit_newtype_struct(content).map_err(de::Error::custom),
             None => visitor.visit_newtype_struct(self),
@@ -288,7 +297,7 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_> {
     }
 
     /// Letter case does not matter, so name the variants in lower case.
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: Keys, visitor: V) -> Result<V::Value, Fault> {
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: Keys, visitor: V) -> Result<V::Value, Problem> {
         visitor.visit_enum(self.text()?.to_lowercase().into_deserializer())
     }
 
@@ -298,7 +307,7 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_> {
     }
 }
 
-impl IntoDeserializer<'_, Fault> for ValueReader<'_> {
+impl IntoDeserializer<'_, Problem> for ValueReader<'_> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

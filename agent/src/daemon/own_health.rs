@@ -9,7 +9,7 @@ use crate::act::pause::{self, Pause};
 use crate::act::silence;
 use crate::config::Subject;
 use crate::duration::MINUTE;
-use crate::health::{Reason, Troubles, Verdict};
+use crate::health::{Fault, Findings, Reason, Troubles};
 use crate::host::clock::shared_wait;
 
 /// Never returns.
@@ -24,7 +24,7 @@ pub async fn keep(runner: &Runner, troubles: &Troubles) {
             _ = changes.changed() => {}
             _ = damaged.changed() => {}
             _ = wake.changed() => {}
-            () = tokio::time::sleep(left.unwrap_or(MINUTE).min(shared_wait(MINUTE))) => {}
+            () = tokio::time::sleep(left.into_iter().fold(shared_wait(MINUTE), Duration::min)) => {}
         }
     }
 }
@@ -37,25 +37,26 @@ pub async fn post(runner: &Runner, troubles: &Troubles) -> Option<Timestamp> {
     let next_end = pause.and_then(|pause| pause.until).into_iter().chain(silences.values().copied()).min();
     runner.board.show_silences(silences);
 
-    let mut verdicts: Vec<_> =
-        troubles.subscribe().borrow().values().cloned().chain(pause.map(paused)).collect();
-    verdicts.extend(store.damaged.borrow().iter().map(|path| {
+    let mut findings = Findings::new(concat!("hostkeel ", env!("CARGO_PKG_VERSION"))).with(pause.map(paused));
+    findings
+        .faults
+        .extend(troubles.subscribe().borrow().iter().map(|(part, fault)| fault.clone().with_key(part)));
+    findings.faults.extend(store.damaged.borrow().iter().map(|path| {
         let message = format!("{} is damaged, or from a later release", path.display());
-        Verdict::new(Reason::StateDamaged, message, "Delete it, and restart hostkeel")
+        Fault::new(Reason::StateDamaged, message, "Delete it, and restart hostkeel").with_key(path.display())
     }));
-    let healthy = || Verdict::ok(concat!("hostkeel ", env!("CARGO_PKG_VERSION")));
-    runner.board.reporter(Subject::agent()).post(Verdict::worst(verdicts).unwrap_or_else(healthy));
+    runner.board.reporter(Subject::agent()).post(findings);
     next_end
 }
 
-fn paused(Pause { until, is_assumed }: Pause) -> Verdict {
+fn paused(Pause { until, is_assumed }: Pause) -> Fault {
     let until = until.map_or("`hostkeel resume`".into(), |until| format!("{until:.0}"));
     let held = if is_assumed {
         "pause.json cannot be read, so hooks and restarts"
     } else {
         "hooks, pages and restarts"
     };
-    Verdict::new(
+    Fault::new(
         Reason::Paused,
         format!("{held} are held back until {until}"),
         "Run `hostkeel resume` when the work is done",

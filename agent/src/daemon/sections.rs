@@ -8,7 +8,7 @@ use tokio::sync::watch::Sender;
 
 use super::supervise::Task;
 use crate::config::Subject;
-use crate::health::{Board, Verdict};
+use crate::health::{Board, Fault};
 use crate::host::changes::Changes;
 use crate::host::publish::Protected;
 use crate::host::store::Store;
@@ -66,7 +66,7 @@ impl Runner {
 
     fn announce(&self, subject: &Subject) {
         if !self.board.has(subject) {
-            self.board.reporter(subject.clone()).post(Verdict::pending("not looked at yet"));
+            self.board.reporter(subject.clone()).post(Fault::pending("not looked at yet"));
         }
     }
 
@@ -80,9 +80,7 @@ impl Runner {
         self.announce(subject);
         let (runner, own, reporter) = (self.clone(), subject.clone(), self.board.reporter(subject.clone()));
         let work = async move |section| runner.run(own.clone(), &section).await;
-        Task::start(section, work, move |verdict| {
-            verdict.into_iter().for_each(|verdict| reporter.post(verdict))
-        })
+        Task::start(section, work, move |fault| fault.into_iter().for_each(|fault| reporter.post(fault)))
     }
 }
 
@@ -105,8 +103,8 @@ impl Sections {
                 reporter.retain(|_| false);
             // The host's own disks and routes are the same ones as before.
             } else if ![Subject::host_mounts(), Subject::kernel_routes()].contains(&subject) {
-                reporter.clear_gauges();
-                reporter.post(Verdict::pending("its section has changed"));
+                reporter.clear_figures();
+                reporter.post(Fault::pending("its section has changed"));
             }
         }
     }

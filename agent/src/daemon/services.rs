@@ -101,7 +101,7 @@ impl Starter<'_> {
         Task::start(
             settings,
             async move |settings| work(settings, &runner, &troubles).await,
-            move |verdict| trouble.set(verdict),
+            move |fault| trouble.set(fault),
         )
     }
 }

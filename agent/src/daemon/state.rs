@@ -4,7 +4,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Runner;
 use crate::duration::{MINUTE, SECOND};
-use crate::health::{Reason, Trouble, Verdict};
+use crate::health::{Fault, Reason, Trouble};
 use crate::host::{store, unblock};
 
 /// Never returns.
@@ -20,7 +20,7 @@ pub(super) async fn keep_on_disk(runner: &Runner, trouble: Trouble) {
         trouble.set(error.as_ref().map(|error| {
             let message =
                 format!("a reboot would lose the agent's state, since state_dir cannot be written: {error}");
-            Verdict::new(
+            Fault::new(
                 Reason::StateUnsaved,
                 message,
                 "Make it writable; the state then moves there by itself",

@@ -7,7 +7,7 @@ use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{Instant, sleep};
 
 use crate::duration::{MINUTE, SECOND, human};
-use crate::health::{Reason, Verdict};
+use crate::health::{Fault, Reason};
 
 /// Says where a panic happened. Only a fixed text is repeated: a formatted one may hold a secret.
 pub fn log_panics() {
@@ -27,7 +27,7 @@ impl<Settings: Clone + 'static> Task<Settings> {
     pub fn start(
         settings: Settings,
         work: impl AsyncFn(Settings) + 'static,
-        report: impl Fn(Option<Verdict>) + 'static,
+        report: impl Fn(Option<Fault>) + 'static,
     ) -> Self {
         let own = settings.clone();
         let handle = spawn_local(async move {
@@ -39,7 +39,7 @@ impl<Settings: Clone + 'static> Task<Settings> {
                 }
                 gap = if started.elapsed() > MINUTE { SECOND } else { (gap * 2).min(MINUTE) };
                 let message = format!("a task panicked, and starts again in {}", human(gap));
-                report(Some(Verdict::new(
+                report(Some(Fault::new(
                     Reason::CheckFailed,
                     message,
                     "This is a bug: please report it, with the journal's entry",
@@ -86,8 +86,7 @@ mod tests {
         let (starts, reports) = (Rc::new(Cell::new(0)), Rc::new(RefCell::new(Vec::new())));
         let work = async |starts: Rc<Cell<u32>>| assert!(starts.replace(starts.get() + 1) == 2);
         let heard = reports.clone();
-        let report =
-            move |verdict: Option<Verdict>| heard.borrow_mut().extend(verdict.map(|verdict| verdict.reason));
+        let report = move |fault: Option<Fault>| heard.borrow_mut().extend(fault.map(|fault| fault.reason));
         let run = async { Task::start(starts.clone(), work, report).handle.await.unwrap() };
         tokio::task::LocalSet::new().run_until(run).await;
         assert_eq!((starts.get(), &reports.borrow()[..]), (3, &[Reason::CheckFailed; 2][..]));

@@ -266,20 +266,7 @@ impl Reporter {
         self.post(findings);
     }
 
-    pub fn gauge(&self, gauge: Gauge, value: Option<f64>) {
-        self.series(gauge, value.map(|value| (Labels::new(), value)));
-    }
-
-    /// Replaces all of this subject's series of `gauge`.
-    pub fn series(&self, gauge: Gauge, series: impl IntoIterator<Item = (Labels, f64)>) {
-        let series = Vec::from_iter(series);
-        let before = self.board.gauges.borrow_mut().insert((self.subject.clone(), gauge), series.clone());
-        if gauge.is_urgent() && before.unwrap_or_default() != series {
-            self.board.changes.send_replace(());
-        }
-    }
-
-    pub fn clear_gauges(&self) {
+    pub fn clear_figures(&self) {
         self.board.gauges.borrow_mut().retain(|(subject, _), _| *subject != self.subject);
         self.board.changes.send_replace(());
     }

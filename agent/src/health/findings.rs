@@ -67,8 +67,6 @@ impl Findings {
 
 impl From<Fault> for Findings {
     fn from(fault: Fault) -> Self {
-        // TRANSITION: once `Verdict` is gone, this is `Self::default().with([fault])`.
-        let (ok, faults): (Vec<_>, Vec<_>) = fault.flatten().partition(|fault| fault.reason == Reason::Ok);
-        Self::new(ok.into_iter().next().map(|ok| ok.message).unwrap_or_default()).with(faults)
+        Self::default().with([fault])
     }
 }

@@ -19,7 +19,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
 use crate::duration::SECOND;
-use crate::health::{Reason, Trouble, Verdict};
+use crate::health::{Fault, Reason, Trouble};
 
 /// Two servers stay well within the usual limit of 1,024 descriptors.
 const MAX_CONNECTIONS: usize = 256;
@@ -63,7 +63,7 @@ pub async fn serve(address: SocketAddr, trouble: Trouble, answer: impl Fn(&Parts
                     io::ErrorKind::PermissionDenied => "Use a port above 1023",
                     _ => "Compare `listen` with `ip address`",
                 };
-                trouble.set(Some(Verdict::new(Reason::ServeFailed, message, hint)));
+                trouble.set(Some(Fault::new(Reason::ServeFailed, message, hint)));
             }
         }
         sleep(SECOND).await;

@@ -11,7 +11,6 @@ pub mod cloud_routes;
 #[cfg(test)]
 mod config_tests;
 pub mod consumer;
-#[allow(dead_code)] // TRANSITION
 mod driver;
 pub mod etcd;
 pub mod file;
@@ -31,16 +30,13 @@ mod token;
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use driver::Driver;
-#[allow(unused_imports)] // TRANSITION
 use driver::{CannotLook, Now, Schedule, Stored, Watcher};
 pub use sections::{Config, Kind, Merged, Section};
 use sections::{KindEntry, kind};
 use tokio::sync::watch::Sender;
 
-use crate::health::Reporter;
 use crate::host::changes::Changes;
 use crate::host::publish::Protected;
 use crate::host::store::Store;
@@ -65,26 +61,6 @@ pub const KINDS: &[KindEntry] = &[
     kind::<notify::Notify>(),
 ];
 
-/// TRANSITION: the old shape of a watcher. New code implements [`Watcher`].
-/// The daemon goes round `examine`, `act` and `wait`. `hostkeel check` calls `check` once, and never `act`.
-///
-/// A watcher is dropped, at any await, when its section changes or the agent stops.
-trait OldWatcher {
-    /// Looks, judges and posts. It may post more than once; if it posts nothing, the condition stays.
-    async fn examine(&mut self, reporter: &Reporter);
-
-    /// Posts one verdict. Override it if that may take more than one look.
-    async fn check(&mut self, reporter: &Reporter) {
-        self.examine(reporter).await;
-    }
-
-    /// Does what `examine` found to do.
-    async fn act(&mut self, _reporter: &Reporter) {}
-
-    /// Resolves when it is time to look again, by a timer or an event. Must be cancel-safe.
-    async fn wait(&mut self);
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Run,
@@ -103,10 +79,4 @@ pub struct Context {
     pub protected: RefCell<Arc<Protected>>,
     /// Signals that the clock was set, or that the host has resumed.
     pub clock_steps: Sender<()>,
-}
-
-impl Context {
-    fn grace(&self, configured: Duration) -> Duration {
-        if self.mode == Mode::Run { configured } else { Duration::ZERO }
-    }
 }

@@ -32,11 +32,11 @@ static SHARED: Mutex<BTreeMap<String, Arc<Shared>>> = Mutex::new(BTreeMap::new()
 #[derive(Default)]
 struct Shared {
     lock: Arc<tokio::sync::Mutex<()>>,
-    memory: Mutex<Memory>,
+    memory: Mutex<StoredRefusals>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct StoredRefusals {
     refusals: Refusals,
     /// The store could not take the last change, so what it holds is older.
     is_unsaved: bool,
@@ -116,7 +116,7 @@ impl Lockout {
         self.memory().is_unsaved = saved.is_err();
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
+    fn memory(&self) -> MutexGuard<'_, StoredRefusals> {
         lock(&self.shared.memory)
     }
 }

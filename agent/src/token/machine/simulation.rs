@@ -18,14 +18,14 @@ const SEEDS: u64 = 40;
 const PROMISE: Duration = Duration::from_secs(90);
 const HOOK_TIME: Duration = Duration::from_secs(20);
 
-struct Fault {
+struct Outage {
     span: Range<Uptime>,
     hangs: bool,
     retry_after: Option<Duration>,
 }
 
 /// The times at which one part is broken, in order.
-struct Faults(Vec<Fault>);
+struct Faults(Vec<Outage>);
 
 impl Faults {
     fn random(random: &mut Rng) -> Self {
@@ -37,12 +37,12 @@ impl Faults {
             let start = now + SECOND * random.u32(opening / 2..opening);
             now = start + SECOND * random.u32(1..length);
             let retry_after = (random.u8(..10) == 0).then(|| SECOND * random.u32(1..300));
-            faults.push(Fault { span: start..now, hangs: random.bool(), retry_after });
+            faults.push(Outage { span: start..now, hangs: random.bool(), retry_after });
         }
         Self(faults)
     }
 
-    fn at(&self, now: Uptime) -> Option<&Fault> {
+    fn at(&self, now: Uptime) -> Option<&Outage> {
         self.0
             .get(self.0.partition_point(|fault| fault.span.end <= now))
             .filter(|fault| fault.span.start <= now)

@@ -1,6 +1,5 @@
 //! The one loop that every watcher runs in. It keeps the schedule, the retries, the graces and the stored state.
 
-mod old;
 mod stored;
 #[cfg(test)]
 mod tests;
