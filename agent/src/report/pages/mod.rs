@@ -9,6 +9,7 @@ mod pager;
 mod policy;
 mod queue;
 mod sender;
+mod shutdown;
 mod stored;
 
 use std::cell::RefCell;
@@ -55,6 +56,7 @@ impl Pagers {
     /// Sends what must be sent before the agent stops.
     pub async fn stop(&self) {
         let pagers = self.all();
-        let _ = timeout(5 * SECOND, join_all(pagers.values().map(|pager| pager.outbox.stop()))).await;
+        // The unit has 5 s to stop.
+        let _ = timeout(3 * SECOND, join_all(pagers.values().map(|pager| pager.outbox.stop()))).await;
     }
 }

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::alert::{Alert, AlertId, Notice, Origin};
 use super::policy::{Policy, Situation};
 use super::queue::Queue;
+use super::shutdown::Shutdown;
 use super::stored::Stored;
 use crate::act::{maintenance, pause, silence};
 use crate::config::{Paging, Subject};
@@ -185,9 +186,11 @@ impl Outbox {
     }
 
     async fn follow<R: Receiver>(&self, mut changes: UnboundedReceiver<Condition>, receiver: &R) {
-        let mut first = None;
+        let (mut first, shutdown) = (None, Shutdown::default());
         loop {
-            let (pause, silences, maintenance, origin) = tokio::join!(
+            let is_counting = self.policy.borrow().is_counting_absence;
+            let (is_shutting_down, pause, silences, maintenance, origin) = tokio::join!(
+                shutdown.is_under_way(is_counting),
                 pause::current(&self.store),
                 silence::current(&self.store),
                 maintenance::current(&self.store),
@@ -200,7 +203,7 @@ impl Outbox {
                 origin,
                 is_for_people: R::IS_FOR_PEOPLE,
                 is_paused: matches!(pause, Ok(Some(pause)) if !(R::IS_FOR_PEOPLE && pause.is_assumed)),
-                in_maintenance: maintenance.is_some(),
+                in_maintenance: maintenance.is_some() || is_shutting_down,
                 is_starting: self.started.elapsed() < START_TIME,
                 is_stopping: self.is_stopping.get(),
                 is_retired: self.is_retired.get(),

@@ -104,6 +104,27 @@ fn just_after_a_boot_no_answer_waits_and_a_missing_file_does_not() {
     });
 }
 
+/// `systemctl` is simulated.
+#[test]
+fn what_stops_answering_while_the_host_shuts_down_is_not_paged() {
+    isolated_at_uptime(3600, || {
+        let server = receiver();
+        shell("mount -t tmpfs tmpfs /run; mkdir -p /run/systemd/system /run/bin");
+        for (job, expected) in [("77", &[FAILS][..]), ("", &[FAILS, "reach:port Refused", FAILS])] {
+            fs::write("/run/bin/systemctl", format!("#!/bin/sh\necho Job={job}\n")).unwrap();
+            shell("chmod +x /run/bin/systemctl");
+            let config = format!("paging.no_answer_wait = '2s'\n{PAGER}{PORT}");
+            let mut agent = Agent::new(&config);
+            agent.set_env("PATH", "/run/bin");
+            agent.start();
+            agent.await_reason("reach:port", "Refused");
+            std::thread::sleep(Duration::from_secs(5));
+            agent.reload(&(config + &missing("a")));
+            await_pages(&server, expected);
+        }
+    });
+}
+
 #[test]
 fn a_receiver_with_a_new_url_or_one_that_is_added_again_is_told_of_what_stands() {
     isolated(|| {

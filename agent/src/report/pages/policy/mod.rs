@@ -30,7 +30,7 @@ pub struct Situation {
     /// A person reads the pages, so flapping is damped.
     pub is_for_people: bool,
     pub is_paused: bool,
-    /// This node holds the cluster's turn for maintenance.
+    /// This node holds the cluster's turn for maintenance, or is shutting down.
     pub in_maintenance: bool,
     /// The agent has just started, and may not have found every fault again.
     pub is_starting: bool,
@@ -52,6 +52,8 @@ pub struct Policy {
     own_failure: (Subject, Reason),
     subjects: Subjects,
     timers: BTreeMap<Timed, Timer>,
+    /// Something gives no answer, and will be paged unless that ends soon.
+    pub is_counting_absence: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,7 +91,12 @@ type AllStanding = BTreeMap<AlertId, Standing>;
 
 impl Policy {
     pub fn new(own_failure: (Subject, Reason)) -> Self {
-        Self { own_failure, subjects: Subjects::default(), timers: BTreeMap::new() }
+        Self {
+            own_failure,
+            subjects: Subjects::default(),
+            timers: BTreeMap::new(),
+            is_counting_absence: false,
+        }
     }
 
     pub fn observe(&mut self, condition: Condition, situation: &Situation) {
@@ -141,13 +148,18 @@ impl Policy {
             }
         }
         queue.limit();
+        self.is_counting_absence = standing.iter().any(|(id, own)| {
+            let is_waiting =
+                !own.is_held && !open.contains_key(id) && !self.subjects.is_silenced(&id.subject);
+            is_no_answer(id.reason) && is_waiting
+        });
         self.update_texts(queue, &standing, &open, situation);
         !open.keys().eq(standing.keys())
     }
 
     fn time_faults(&mut self, situation: &Situation) -> AllStanding {
         let Situation { now, rules, .. } = situation;
-        let Self { own_failure, subjects, timers } = self;
+        let Self { own_failure, subjects, timers, .. } = self;
         let mut faults = Vec::new();
         for (subject, condition) in &subjects.conditions {
             let is_own = |fault: &Fault| (subject, fault.reason) == (&own_failure.0, own_failure.1);

@@ -80,7 +80,7 @@ impl Subjects {
     /// Whether a boot, maintenance or other planned work explains the fault.
     pub fn is_planned(&self, subject: &Subject, fault: &Fault, situation: &Situation) -> bool {
         if fault.urgency == Urgency::Outage || fault.reason == Reason::CrashLooping {
-            return false;
+            return is_expected(fault);
         }
         let Situation { now, rules, in_maintenance, .. } = situation;
         // The usual wait follows, and must fit into the time after a boot.

@@ -89,7 +89,12 @@ fn planned_work_pages_nobody_until_it_is_overdue() {
         node.set(ETCD, planned(reason)).wait(1800).set(ETCD, [fault(reason)]).wait(60);
         node.expect(&[&format!("1830 +etcd:main {reason}")]);
     }
-    Node::new().set(API, planned(CrashLooping)).wait(60).expect(&["30 +reach:apiserver CrashLooping"]);
+    Node::new()
+        .set(API, planned(NotRunning))
+        .wait(5)
+        .set(API, [fault(CrashLooping)])
+        .wait(60)
+        .expect(&["35 +reach:apiserver CrashLooping"]);
 }
 
 #[test]
