@@ -38,6 +38,8 @@ pub enum Urgency {
     Usual,
     /// Planned work explains the fault, so it pages nobody. The watcher stops saying so when that work is overdue.
     Expected,
+    /// Planned work explained the fault, and its time is up. So even a warning waits no longer than a missing answer.
+    Overdue,
     /// A cluster of several members has lost quorum, or has no ready API server. Nothing excuses that.
     Outage,
 }

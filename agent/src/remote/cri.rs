@@ -5,14 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use jiff::Timestamp;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
 use super::etcd::protobuf::{Field, Fields};
+use super::grpc;
 use super::http::root_cause;
 use crate::duration::human;
 
@@ -126,23 +124,8 @@ async fn exchange(
     method: &str,
     message: Vec<u8>,
 ) -> Result<Result<Bytes, String>, Box<dyn Error + Send + Sync>> {
-    let stream = TokioIo::new(UnixStream::connect(socket).await?);
-    let (mut sender, connection) = http2::handshake(TokioExecutor::new(), stream).await?;
-    // It ends when `sender` is dropped.
-    tokio::spawn(connection);
-    // A message follows a byte that says it is not compressed, and its length.
-    let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
-    let request = hyper::Request::post(format!("http://localhost/runtime.v1.{method}"))
-        .header("content-type", "application/grpc")
-        .header("te", "trailers");
-    let (head, body) = sender.send_request(request.body(Full::new(Bytes::from(body)))?).await?.into_parts();
-    let body = Limited::new(body, MAX_REPLY).collect().await?;
-    let code = body.trailers().unwrap_or(&head.headers).get("grpc-status").ok_or("it does not speak gRPC")?;
-    if code != "0" {
-        return Ok(Err(code.to_str()?.into()));
-    }
-    let body = body.to_bytes();
-    Ok(Ok(body.slice(body.len().min(5)..)))
+    let url = format!("http://localhost/runtime.v1.{method}");
+    grpc::call(UnixStream::connect(socket).await?, &url, &message, MAX_REPLY).await
 }
 
 /// Writes a string or a message.

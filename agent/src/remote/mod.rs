@@ -4,6 +4,7 @@ pub mod azure;
 pub mod cri;
 mod error;
 pub mod etcd;
+mod grpc;
 pub mod http;
 #[allow(dead_code)]
 pub mod kubeconfig;

@@ -5,6 +5,7 @@ use hostkeel_tests::process::Output;
 use hostkeel_tests::{sandbox, wait};
 
 use super::{Members, SUBJECT};
+use crate::mounts::disk::{Disk, in_sandbox};
 
 fn begin(agent: &Agent, flags: &[&str]) -> Output {
     agent.cli(&[&["maintenance", "begin", "--timeout=0s"], flags].concat())
@@ -94,5 +95,19 @@ fn a_node_with_two_etcds_takes_the_turn_in_both_or_in_neither() {
         assert!(is_locked() && events.ctl(&["get", "/hostkeel/restart-lock"]).contains("maintenance"));
         end(&agent);
         assert!(!is_locked() && events.ctl(&["get", "--prefix", "/hostkeel"]).is_empty());
+    });
+}
+
+#[test]
+fn a_node_that_would_not_come_back_waits_until_that_is_silenced() {
+    in_sandbox(|| {
+        let _disk = Disk::mounted("ext4", "/mnt/etcd");
+        let mut agent = Agent::new("[mount.etcd]\npath = '/mnt/etcd'");
+        assert_refused(begin(&agent, &["--allow-downtime"]), "mount:etcd is WontRestart");
+        agent.start();
+        agent.await_reason("mount:etcd", "WontRestart");
+        assert_refused(begin(&agent, &["--allow-downtime"]), "mount:etcd is WontRestart");
+        agent.cli(&["silence", "mount:etcd", "1h"]).success();
+        begin(&agent, &["--allow-downtime"]).success();
     });
 }

@@ -188,9 +188,14 @@ fn member_down(voters: &Voters, voter: &Voter, answers: &Answers, now: &Now) -> 
         let why = format!("the agent on {} is restarting its member", quote(&restart.host, &[]));
         return Some(planned_restart::excuse(&fault, &why));
     }
-    let turn =
-        answers.turn.as_ref().filter(|turn| turn.holder.member == Some(voter.id) && now.wall < turn.until);
-    if let Some(turn) = turn {
+    let Some(turn) = answers.last_turn.as_ref().filter(|turn| turn.holder.member == Some(voter.id)) else {
+        return Some(fault);
+    };
+    if turn.until <= now.wall {
+        fault.message +=
+            &format!("; it has not come back from maintenance, which was to end at {:.0}", turn.until);
+        fault.urgency = Urgency::Overdue;
+    } else if answers.turn.is_some() {
         fault.message += &format!("; it has the turn for maintenance until {:.0}", turn.until);
         fault.hint = "Wait for that node to come back".into();
         fault.urgency = Urgency::Expected;

@@ -10,7 +10,7 @@ use super::member::{self, Data, NoStatus, NotServing};
 use super::quota::Size;
 use super::revision::{self, Record};
 use super::roster::Roster;
-use super::voters::Voters;
+use super::voters::{Voter, Voters};
 use crate::host::clock::Uptime;
 use crate::remote::etcd::encryption::Tally;
 use crate::remote::etcd::{Client, Holder, Status, Stop, Turn};
@@ -45,6 +45,8 @@ pub struct Answers {
     /// A member that some agent is restarting.
     pub restart: Option<Stop>,
     pub turn: Option<Turn>,
+    /// This may also be one that is over, if its holder has not come back.
+    pub last_turn: Option<Turn>,
 }
 
 pub struct Contents {
@@ -105,6 +107,11 @@ impl EtcdWatcher {
             }
             Err(error) => Err(error),
         };
+        let is_back = |turn: &Turn| {
+            let is_away = |voter: &Voter| Some(voter.id) == turn.holder.member && !voter.is_up();
+            voters.as_ref().is_ok_and(|voters| !voters.others.iter().any(is_away))
+        };
+        self.last_turn = turn.clone().or(self.last_turn.take().filter(|turn| !is_back(turn)));
         let contents = match data {
             Ok(data) => Ok(self.read_contents(client, data).await),
             Err(failure) => Err(failure),
@@ -120,6 +127,7 @@ impl EtcdWatcher {
             contents,
             restart,
             turn,
+            last_turn: self.last_turn.clone(),
         }
     }
 

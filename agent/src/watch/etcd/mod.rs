@@ -32,6 +32,7 @@ use super::cert::used::ServerFile;
 use super::{CannotLook, Context, Driver, Now, Schedule, Stored, Watcher};
 use crate::health::{Fault, Findings};
 use crate::host::changes::Subscription;
+use crate::remote::etcd::Turn;
 use crate::remote::etcd::encryption::Keys;
 use crate::remote::{self, tls};
 use crate::token::CallError;
@@ -44,6 +45,8 @@ struct EtcdWatcher {
     first_seen: Stored<Option<Cluster>>,
     revisions: Stored<Option<Record>>,
     roster: Stored<Option<Roster>>,
+    /// The last turn seen, until it is over and its holder is up.
+    last_turn: Option<Turn>,
     census: Census,
     disk: Disk,
     server_file: ServerFile,
@@ -64,6 +67,7 @@ impl EtcdWatcher {
             first_seen: driver.stored(expected::file_name(&name)),
             revisions: driver.stored(revision::file_name(&name)),
             roster: driver.stored(roster::file_name(&name)),
+            last_turn: None,
             census: Census::default(),
             disk: Disk::new(config.every),
             server_file: ServerFile::default(),

@@ -56,6 +56,7 @@ fn serving(others: &str) -> Answers {
         }),
         restart: None,
         turn: None,
+        last_turn: None,
     }
 }
 
@@ -211,17 +212,20 @@ fn a_removed_member_pages_nobody_and_ends_its_earlier_faults() {
 #[test]
 fn the_turn_excuses_only_its_holder_and_only_until_it_lapses() {
     let until = Timestamp::default() + MINUTE;
-    for (member, seconds, urgency) in [
-        (Some(3), 59, Urgency::Expected),
-        (Some(3), 60, Urgency::Usual),
-        (Some(2), 0, Urgency::Usual),
-        (None, 0, Urgency::Usual),
+    for (member, is_in_etcd, seconds, urgency) in [
+        (Some(3), true, 59, Urgency::Expected),
+        (Some(3), true, 60, Urgency::Overdue),
+        (Some(3), false, 59, Urgency::Usual),
+        (Some(3), false, 60, Urgency::Overdue),
+        (Some(2), true, 0, Urgency::Usual),
+        (None, true, 0, Urgency::Usual),
     ] {
-        let turn = Some(Turn { holder: Holder { member, host: "cp3".into() }, until, lease: Lease(1) });
+        let last_turn = Some(Turn { holder: Holder { member, host: "cp3".into() }, until, lease: Lease(1) });
+        let turn = last_turn.clone().filter(|_| is_in_etcd);
         let now = Now { wall: Timestamp::default() + seconds * SECOND, ..Now::default() };
-        let findings = judge_at(&answering(Answers { turn, ..serving("up+ refused-") }), &now);
+        let findings = judge_at(&answering(Answers { turn, last_turn, ..serving("up+ refused-") }), &now);
         assert_eq!((outline(&findings).as_str(), findings.faults[0].urgency), ("MemberDown:cp3", urgency));
-        assert!(findings.next_look <= Some(MINUTE - seconds * SECOND));
+        assert!(!is_in_etcd || findings.next_look.unwrap() <= MINUTE - seconds * SECOND);
     }
 }
 

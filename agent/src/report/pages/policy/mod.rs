@@ -216,9 +216,10 @@ impl Policy {
         // Once a subject is paged for giving no answer, another way of giving none must last by itself.
         let is_second = open.keys().any(|open| open.subject == id.subject && is_no_answer(open.reason));
         let timed = if is_second { Timed::Fault(id.clone()) } else { Timed::shared_by(id) };
-        let (wait, after_hold) = match is_outage {
-            true => (timed.wait(rules).min(OUTAGE_WAIT), Duration::ZERO),
-            false => (timed.wait(rules), rules.no_answer_wait),
+        let (wait, after_hold) = match fault.urgency {
+            Urgency::Outage => (timed.wait(rules).min(OUTAGE_WAIT), Duration::ZERO),
+            Urgency::Overdue => (timed.wait(rules).min(rules.no_answer_wait), rules.no_answer_wait),
+            Urgency::Usual | Urgency::Expected => (timed.wait(rules), rules.no_answer_wait),
         };
         self.timers.get(&timed).is_some_and(|timer| timer.is_due(*now, wait, after_hold))
     }

@@ -10,7 +10,7 @@ pub type Element = (bool, Vec<u8>, Vec<u8>);
 
 /// Secrets are encrypted, by a provider whose keys have only names.
 pub fn keys() -> Keys {
-    let text = "resources: [{resources: [secrets], providers: [{kms: {name: new}}, \
+    let text = "resources: [{resources: [secrets], providers: [{kms: {name: new, apiVersion: v2}}, \
                 {aescbc: {keys: [{name: k, secret: a2tra2tra2tra2tra2traw==}]}}]}]";
     Keys::parse("e.yaml".as_ref(), text).unwrap()
 }

@@ -1,5 +1,7 @@
 //! `hostkeel maintenance` on three nodes with real etcd and API servers.
 
+mod pages;
+
 use std::thread;
 
 use hostkeel_tests::agent::Agent;
