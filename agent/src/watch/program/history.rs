@@ -58,7 +58,7 @@ impl Exits {
     }
 }
 
-/// Signs of planned work. The boot is always one.
+/// Signs of planned work. The pager itself knows of a boot.
 #[derive(Clone, Copy, Default)]
 pub struct Signs {
     /// The manifest changed, a command started the unit, or someone stopped the container.
@@ -78,7 +78,7 @@ pub struct Expected {
 
 #[derive(Default)]
 pub struct Plans {
-    planned: Uptime,
+    planned: Option<Uptime>,
     /// The start of the last run that was seen healthy.
     healthy_run: Option<Uptime>,
     trouble_since: Option<Uptime>,
@@ -91,12 +91,13 @@ impl Plans {
         self.healthy_run = healthy_run.or(self.healthy_run);
         let needs_restart = self.healthy_run.zip(signs.renewed).is_some_and(|(run, renewed)| run < renewed);
         let restarted = self.trouble_since.filter(|_| needs_restart);
-        self.planned = self.planned.max(signs.replaced.max(restarted).unwrap_or_default());
+        self.planned = self.planned.max(signs.replaced).max(restarted);
+        let Some(planned) = self.planned else { return Expected::default() };
 
         // More changes to a program that stays down do not extend the time.
-        let began = self.trouble_since.map_or(self.planned, |since| since.min(self.planned));
+        let began = self.trouble_since.map_or(planned, |since| since.min(planned));
         let is_due = now - began >= PLANNED_FOR;
-        let is_back = self.healthy_run.is_some_and(|run| run >= self.planned);
+        let is_back = self.healthy_run.is_some_and(|run| run >= planned);
         Expected { downtime: !is_due && !is_back, in_cluster: !is_due }
     }
 }
@@ -142,10 +143,9 @@ mod tests {
         // Each look is its time, the start of a healthy run, and the times of a replacement and of a renewal.
         type Look = (u64, Option<u64>, Option<u64>, Option<u64>);
         let healthy: Look = (5000, Some(50), None, None);
-        let cases: [(&str, &[Look], bool); 10] = [
-            ("the boot", &[(599, None, None, None)], true),
-            ("long after the boot", &[(30, None, None, None), (600, None, None, None)], false),
-            ("down again after the boot", &[(60, Some(50), None, None), (70, None, None, None)], false),
+        let cases: [(&str, &[Look], bool); 9] = [
+            ("replaced before the first look", &[(5604, None, Some(5005), None)], true),
+            ("replaced long before the first look", &[(5605, None, Some(5005), None)], false),
             ("no sign", &[healthy, (5010, None, None, None)], false),
             (
                 "replaced",

@@ -80,18 +80,16 @@ impl UnitLooker {
                     listing.map_or_else(|why| Health::Fails { why, blames_etcd: false }, |_| Health::Passes);
             }
         }
+        let awaits_join = is_kubelet && kubelet.kubeconfig.is_none();
         let was_started = unit.restarts == 0 && !matches!(part.state, State::Stopped(_));
+        let started = unit.started.filter(|_| was_started);
         Ok(Look {
             process: unit.process,
-            signs: Signs { replaced: unit.started.filter(|_| was_started), renewed: None },
+            signs: Signs { replaced: started.or(awaits_join.then(Uptime::default)), renewed: None },
             question: (kubelet.kubeconfig.clone().filter(|_| is_kubelet || runs_both))
                 .map(|kubeconfig| Question::Node { kubeconfig }),
             parts: vec![part],
-            target: Target::Unit {
-                name: self.name.clone(),
-                unit,
-                awaits_join: is_kubelet && kubelet.kubeconfig.is_none(),
-            },
+            target: Target::Unit { name: self.name.clone(), unit, awaits_join },
         })
     }
 

@@ -22,14 +22,13 @@ pub fn judge(section: &str, seen: &Seen, now: &Now) -> Findings {
         |fault: Fault, is_expected| if is_expected { fault.with_urgency(Urgency::Expected) } else { fault };
 
     let mut faults = Vec::new();
+    // kubeadm's kubelet exits again and again until `init` or `join` has written its files.
+    let may_loop = matches!(seen.target, Target::Unit { awaits_join: true, .. }) && seen.expected.downtime;
     for part in &seen.parts {
+        let part = &Part { crashes: if may_loop { 0 } else { part.crashes }, ..part.clone() };
         let Some(fault) = judge_part(part, now, &read_log, &retire) else { continue };
-        let is_expected = match (&seen.target, fault.reason) {
-            // kubeadm's kubelet exits again and again until `init` or `join` has written its files.
-            (Target::Unit { awaits_join: true, .. }, _) => seen.expected.downtime,
-            (_, Reason::CrashLooping) => false,
-            _ => seen.expected.downtime && part.state != State::Failed,
-        };
+        let is_expected =
+            seen.expected.downtime && fault.reason != Reason::CrashLooping && part.state != State::Failed;
         faults.push(expected(fault.with_key(&part.name), is_expected));
     }
     if let Target::Pod(files) = &seen.target {
