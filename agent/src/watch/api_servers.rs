@@ -44,14 +44,18 @@ pub async fn local(config: &Config) -> Option<&Reach> {
     sections.sort_by_key(|(name, _)| *name != "apiserver");
     for (name, reach) in sections {
         let Some(url) = written_url(reach) else { continue };
-        let is_health_check = ["/readyz", "/livez", "/healthz"].contains(&url.path());
-        let is_api_server =
-            name == "apiserver" || matches!(reach.target, Target::Kubeconfig { .. }) && is_health_check;
-        if is_api_server && etcd::addresses(url).await.into_iter().any(addresses::is_local) {
+        if is_api_server(name, reach) && etcd::addresses(url).await.into_iter().any(addresses::is_local) {
             return Some(reach);
         }
     }
     None
+}
+
+/// Whether the section names one API server, on whichever host.
+pub fn is_api_server(name: &str, reach: &Reach) -> bool {
+    let Some(url) = written_url(reach) else { return false };
+    let is_health_check = ["/readyz", "/livez", "/healthz"].contains(&url.path());
+    name == "apiserver" || matches!(reach.target, Target::Kubeconfig { .. }) && is_health_check
 }
 
 /// A kubeconfig's own server does not count, since it is usually a load balancer.

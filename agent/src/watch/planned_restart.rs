@@ -2,8 +2,6 @@
 //!
 //! `began` is when the look began, since the restart may have ended while it ran.
 
-use url::Url;
-
 use crate::act::restarts;
 use crate::health::{Fault, Reason};
 use crate::host::clock::Uptime;
@@ -18,14 +16,9 @@ pub async fn of_member(etcd: &Etcd, store: &Store, began: Uptime) -> Option<Stri
 }
 
 /// An API server that uses only this host's member is not ready while that is down.
-pub async fn excuse_api_server(fault: Fault, url: &Url, store: &Store, began: Uptime) -> Fault {
-    if fault.reason == Reason::BadStatus
-        && ["/readyz", "/livez", "/healthz"].contains(&url.path())
-        && let Some(entry) = restarts::since(store, began).await.find(|entry| !entry.etcd_ports.is_empty())
-    {
-        return excuse(&fault, &format!("consumer:{} is restarting this host's etcd member", entry.consumer));
-    }
-    fault
+pub async fn of_api_server(store: &Store, began: Uptime) -> Option<String> {
+    let entry = restarts::since(store, began).await.find(|entry| !entry.etcd_ports.is_empty())?;
+    Some(format!("consumer:{} is restarting this host's etcd member", entry.consumer))
 }
 
 pub fn excuse(fault: &Fault, restart: &str) -> Fault {

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use hostkeel_tests::agent::Agent;
 use hostkeel_tests::certs::Certificate;
+use hostkeel_tests::imds::Imds;
 use hostkeel_tests::process::shell;
 use hostkeel_tests::{sandbox, wait};
 
 use super::{HOUR, SUBJECT, YEAR, fault_keys, section};
+use crate::mounts::disk::{in_sandbox, mount_silent_filesystem};
 
 #[test]
 fn each_certificate_is_judged_as_files_come_and_go() {
@@ -181,5 +183,23 @@ fn a_certificate_that_is_deleted_under_a_glob_is_missed_while_its_key_is_there()
         agent.await_reason(SUBJECT, "SourceMissing");
         fs::remove_file(agent.path("pki/server.key")).unwrap();
         agent.await_reason(SUBJECT, "Ok");
+    });
+}
+
+#[test]
+fn a_hung_disk_makes_its_sections_unknown_and_holds_up_no_other() {
+    in_sandbox(|| {
+        let (imds, _server) = (Imds::fresh(4), mount_silent_filesystem("/mnt/hung"));
+        let hung = (0..8).map(|number| format!("[cert.c{number}]\npaths = '/mnt/hung/{number}.crt'\n"));
+        let reach = "[reach.api]\nkubeconfig = '/mnt/hung/a.conf'\n";
+        let mut agent =
+            Agent::new(&(imds.section("t") + &String::from_iter(hung) + reach + &section(&["a.crt"])));
+        agent.write("a.crt", Certificate::authority("ca", 999).pem);
+        agent.start();
+        agent.await_reason(SUBJECT, "Ok");
+        agent.await_message("cert:c7", "CheckFailed", "stuck for 10s");
+        agent.await_message("reach:api", "CheckFailed", "its disk may hang");
+        agent.next_token("t", &agent.token("t"));
+        assert!(!agent.log().contains("token:t fail"));
     });
 }

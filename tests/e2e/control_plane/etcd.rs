@@ -25,9 +25,12 @@ pub fn readyz_names_what_failed(watched: &mut Watched) {
     std::fs::write(&file, good).unwrap();
 
     watched.cluster.nodes[2].stop(Etcd);
-    watched.expect(2, API, "BadStatus", "these checks failed: etcd");
+    let message = watched.expect(2, API, "BadStatus", "these checks failed: etcd").message;
+    assert!(!message.contains("no other API server"), "{message}");
     // No later step needs them, and without writes the database keeps its size.
     watched.cluster.nodes.iter_mut().for_each(|node| node.stop(ApiServer));
+    // The third node knows the others though its own member is down.
+    (0..3).for_each(|node| drop(watched.expect(node, API, "Refused", "no other API server is ready")));
     watched.cluster.nodes[2].start(Etcd);
     (0..3).for_each(|node| drop(watched.expect(node, ETCD, "Ok", "3 of 3")));
 }

@@ -12,7 +12,7 @@ const SCHEDULER: &str = "kube-scheduler";
 
 fn watch_pods(node: &Node) -> Agent {
     let section = |program: Program| {
-        stand_in(node, program.name(), "--data-dir=/var/lib/etcd");
+        stand_in(node, program.name(), "--data-dir=/var/lib/etcd --cluster-name=kubernetes");
         pod_section(program.name(), "/etc/kubernetes/manifests")
     };
     agent(node, &Program::ALL.map(section).concat())

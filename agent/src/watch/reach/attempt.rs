@@ -97,6 +97,11 @@ impl Attempt {
         self.proxy.is_none() && self.path.as_ref().is_some_and(Path::is_local)
     }
 
+    /// Status 401 says nothing of the server's health.
+    pub fn found_it_down(&self) -> bool {
+        self.failure.is_some() || self.reply.as_ref().is_some_and(|reply| reply.status > 401)
+    }
+
     pub fn has_credentials(&self) -> bool {
         self.authorization.is_some() || !self.presented.is_empty()
     }

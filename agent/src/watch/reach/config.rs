@@ -13,6 +13,7 @@ use super::client::Client;
 use crate::config::{AnyUrl, BadKey, FilePath, Period, RedactedUrl, SecretFile, Tls, bad_key, require};
 use crate::duration::{SECOND, human};
 use crate::remote;
+use crate::watch::etcd::config::Etcd;
 use crate::watch::{Config, Context, Driver, Kind, Section};
 
 /// An attempt whose every step takes this long still ends before a check counts as stuck.
@@ -24,6 +25,8 @@ pub struct Reach {
     pub every: Duration,
     /// For each step.
     pub timeout: Duration,
+    /// Through them, an API server finds the others.
+    pub etcds: Vec<(String, Etcd)>,
 }
 
 /// A URL is `http`, `https` or `tcp`, with a host and a port.
@@ -76,7 +79,7 @@ impl Kind for Reach {
     const NAME: &'static str = "reach";
     type Keys = Keys;
 
-    fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
+    fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
         let Keys { every: Period(every), timeout: Period(timeout), .. } = keys;
         let url = keys.url.map(checked).transpose()?;
         require(timeout <= MAX_TIMEOUT, "timeout", format_args!("must be at most {}", human(MAX_TIMEOUT)))?;
@@ -94,7 +97,8 @@ impl Kind for Reach {
                 return Err(bad_key("url", "is needed, unless `kubeconfig` names the server"));
             }
         };
-        Ok(Self { target, every, timeout })
+        let etcds = config.all::<Etcd>().map(|(name, etcd)| (name.into(), etcd.clone())).collect();
+        Ok(Self { target, every, timeout, etcds })
     }
 }
 
@@ -108,7 +112,8 @@ fn checked(AnyUrl(url): AnyUrl) -> Result<RedactedUrl, BadKey> {
 
 impl Section for Reach {
     fn start(&self, context: Rc<Context>, driver: Driver) -> LocalBoxFuture<'static, ()> {
-        driver.drive(super::ReachWatcher::new(self.clone(), context))
+        let watcher = super::ReachWatcher::new(self.clone(), driver.name(), context);
+        driver.drive(watcher)
     }
 
     fn validate(&self) -> Result<Vec<String>, remote::Error> {

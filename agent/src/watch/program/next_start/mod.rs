@@ -93,7 +93,11 @@ impl NextStart {
         let last = self.survey.clone();
         let read = unblock_on(format!("next start of {name}"), Path::new("/etc"), move || {
             let survey = Survey::renew(last, launch(), listing);
-            let swap = if survey.refuses_swap { swap::find(Path::new("/")) } else { Vec::new() };
+            let swap = if survey.settings.as_ref().is_some_and(swap::stops) {
+                swap::find(Path::new("/"))
+            } else {
+                Vec::new()
+            };
             (survey, swap)
         });
         let mut seen = Seen::default();

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::files::Stamps;
+use super::judge;
 use super::lookups::Wanted;
 use super::needs::Needs;
 use super::settings::Settings;
-use super::{judge, swap};
 use crate::health::Fault;
 use crate::host::settle;
 use crate::host::static_pod::{Manifest, Pod};
@@ -26,7 +26,8 @@ pub enum Launch {
 pub struct Survey {
     pub faults: Vec<Fault>,
     pub wanted: Wanted,
-    pub refuses_swap: bool,
+    /// Absent if a file of its settings is unusable, since that file may allow swap.
+    pub settings: Option<Settings>,
     launch: Launch,
     listing: Option<Arc<Listing>>,
     stamps: Stamps,
@@ -83,8 +84,7 @@ impl Survey {
             }
         };
         needs.read_config(&mut own);
-        // A config file that cannot be read may allow swap.
-        let refuses_swap = needs.reader.unusable.is_empty() && swap::stops(&own);
+        let settings = needs.reader.unusable.is_empty().then(|| own.clone());
         needs.add(&own, &pods);
 
         let mut wanted = Wanted { hosts: needs.hosts, images: Vec::new() };
@@ -92,7 +92,7 @@ impl Survey {
             wanted.adjust_for(manifest);
         }
         let faults = judge::files(&needs.reader.unusable, &needs.checks);
-        Self { faults, wanted, refuses_swap, launch, listing, stamps: needs.reader.stamps }
+        Self { faults, wanted, settings, launch, listing, stamps: needs.reader.stamps }
     }
 }
 

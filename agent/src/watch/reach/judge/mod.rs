@@ -10,24 +10,25 @@ use super::config::Reach;
 use super::failure::{of_failure, tls_error};
 use super::{Seen, reply};
 use crate::duration::{DAY, SECOND};
-use crate::health::{Fault, Findings, Gauge, Labels, Reason, State};
+use crate::health::{Fault, Findings, Gauge, Labels, Reason, State, Urgency};
 use crate::remote;
-use crate::watch::Now;
 use crate::watch::cert::expiry::{self, WarnBefore};
+use crate::watch::{Now, planned_restart};
 
 const WARN_BEFORE: Duration = DAY.saturating_mul(14);
 
 /// A renewal writes a key and its certificate one after the other.
 const RENEWAL_TIME: Duration = SECOND.saturating_mul(2);
 
-pub fn judge(config: &Reach, Seen { attempt, endpoint_fault }: &Seen, now: &Now) -> Findings {
+pub fn judge(config: &Reach, seen: &Seen, now: &Now) -> Findings {
+    let attempt = &seen.attempt;
     let what = attempt.reply.as_ref().map(|reply| reply::describe(attempt, reply));
     let mut findings =
         Findings::new(describe(attempt, what.as_deref().unwrap_or("the connection is accepted")))
             .with(expiry::judge(&attempt.presented, WarnBefore::AtMost(WARN_BEFORE), now.wall));
     let is_explained = findings.reasons().contains(&Reason::CertExpired) && refuses_the_client(attempt);
-    let of_server =
-        endpoint_fault.clone().filter(|_| !is_explained).into_iter().chain(expiring(attempt, now));
+    let endpoint = endpoint_fault(config, attempt, now.wall).filter(|_| !is_explained);
+    let of_server = endpoint.map(|fault| in_context(fault, seen)).into_iter().chain(expiring(attempt, now));
     findings
         .faults
         .extend(of_server.map(|fault| if attempt.is_local() { fault } else { fault.cluster_wide() }));
@@ -80,7 +81,25 @@ fn expiring(attempt: &Attempt, now: &Now) -> Option<Fault> {
     (now.wall..now.wall + WARN_BEFORE).contains(&received.certificate.ends).then_some(fault)
 }
 
-pub fn endpoint_fault(config: &Reach, attempt: &Attempt, now: Timestamp) -> Option<Fault> {
+/// Adds what is known of etcd and of the other API servers.
+fn in_context(mut fault: Fault, Seen { attempt, restart, outage }: &Seen) -> Fault {
+    let failed_checks = attempt.reply.as_ref().map_or(&[][..], |reply| &reply.failed_checks);
+    // A member on this host marks the Node by its own fault.
+    fault.cluster_wide =
+        !failed_checks.is_empty() && failed_checks.iter().all(|name| name.starts_with("etcd"));
+    match (outage, restart) {
+        (Some(answers), _) => {
+            fault.message = format!("{}; no other API server is ready: {answers}", fault.message);
+            fault.with_urgency(Urgency::Outage).cluster_wide()
+        }
+        (None, Some(restart)) if fault.reason == Reason::BadStatus => {
+            planned_restart::excuse(&fault, restart)
+        }
+        (None, _) => fault,
+    }
+}
+
+fn endpoint_fault(config: &Reach, attempt: &Attempt, now: Timestamp) -> Option<Fault> {
     let (reason, what, hint) = match &attempt.failure {
         Some(failure) => of_failure(config, attempt, failure, now),
         None => {

@@ -20,11 +20,14 @@ fn answered(path: &str, status: u16) -> Attempt {
     Attempt { reply: Some(Reply { status, ..Reply::default() }), ..attempt(path, Some(Lookup::Local)) }
 }
 
+fn judge_seen(seen: &Seen, standing: Vec<Fault>) -> Findings {
+    let target = Target::Url { url: seen.attempt.url.clone(), tls: Default::default() };
+    let config = Reach { target, every: DAY, timeout: DAY, etcds: Vec::new() };
+    judge(&config, seen, &Now { wall: NOW, standing, ..Now::default() })
+}
+
 fn judge_after(standing: Vec<Fault>, attempt: Attempt) -> Findings {
-    let target = Target::Url { url: attempt.url.clone(), tls: Default::default() };
-    let config = Reach { target, every: DAY, timeout: DAY };
-    let seen = Seen { endpoint_fault: endpoint_fault(&config, &attempt, NOW), attempt };
-    judge(&config, &seen, &Now { wall: NOW, standing, ..Now::default() })
+    judge_seen(&Seen { attempt, restart: None, outage: None }, standing)
 }
 
 fn findings(attempt: Attempt) -> Findings {
@@ -115,4 +118,31 @@ fn only_a_new_failure_waits_for_a_second_attempt() {
     assert_eq!(first.hold, Some(SECOND));
     assert_eq!(judge_after(first.faults, answered("/readyz", 500)).hold, None);
     assert_eq!(findings(answered("/readyz", 200)).hold, None);
+}
+
+#[test]
+fn a_planned_restart_excuses_an_api_server_unless_no_other_is_ready() {
+    for (is_restarting, is_outage, expected) in [
+        (false, false, (Reason::BadStatus, Urgency::Usual, false)),
+        (true, false, (Reason::Restarting, Urgency::Usual, false)),
+        (false, true, (Reason::BadStatus, Urgency::Outage, true)),
+        (true, true, (Reason::BadStatus, Urgency::Outage, true)),
+    ] {
+        let [restart, outage] = [is_restarting, is_outage].map(|is_so| is_so.then(|| "words".into()));
+        let seen = Seen { attempt: answered("/readyz", 500), restart, outage };
+        let fault = judge_seen(&seen, Vec::new()).faults.remove(0);
+        assert_eq!((fault.reason, fault.urgency, fault.cluster_wide), expected);
+    }
+}
+
+#[test]
+fn an_api_server_that_only_lacks_etcd_does_not_mark_its_node() {
+    for (checks, is_cluster_wide) in [(["etcd", "etcd-readiness"], true), (["etcd", "informer-sync"], false)]
+    {
+        let reply = Some(Reply { status: 500, failed_checks: checks.map(String::from).into() });
+        assert_eq!(
+            findings(Attempt { reply, ..answered("/readyz", 500) }).faults[0].cluster_wide,
+            is_cluster_wide
+        );
+    }
 }
