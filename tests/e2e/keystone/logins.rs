@@ -66,7 +66,7 @@ fn a_deleted_trust_is_named_with_the_way_to_make_another() {
         must("DELETE", &format!("{KEYSTONE}/OS-TRUST/trusts/{trust}"), &trustor.token(), None);
         let refused = agent.check(SUBJECT);
         assert!(
-            refused.message.starts_with("the trust is deleted") && refused.hint.contains("trust create"),
+            refused.message.contains("the trust may be deleted") && refused.hint.contains("trust create"),
             "{refused:?}"
         );
     });

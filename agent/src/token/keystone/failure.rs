@@ -10,8 +10,9 @@ use crate::token::issuer::{Failure, FailureKind};
 const PASSWORD_HINT: &str = "Check the password, the user and the project, and that the account is not locked; \
                              a change to the credentials, or `hostkeel refresh`, ends the wait";
 
-const TRUST_HINT: &str = "See whether `openstack trust list` has the trust, and its trustor still has the roles. If not, \
-                          make one with `openstack trust create`, and put its id in the credentials file";
+const TRUST_HINT: &str = "If the trustor's `openstack trust list` lacks the trust, make one with `openstack trust create`, \
+                          and put its id in the credentials file. Otherwise check the trustor's roles, and the \
+                          trustee's password, and run `hostkeel refresh`";
 
 /// The password was refused earlier, and was not sent this time.
 pub fn held_back(credentials: &Credentials, wait: Duration) -> Failure {
@@ -20,20 +21,7 @@ pub fn held_back(credentials: &Credentials, wait: Duration) -> Failure {
 }
 
 pub fn of_login(error: LoginError, credentials: &Credentials) -> Failure {
-    let has_trust = matches!(credentials.method, Method::Password { scope: Some(Scope::Trust(_)), .. });
     match error {
-        LoginError::Rejected(error) if has_trust && !error.to_string().contains("Could not find user") => {
-            rejected(
-                &format!("the trust is deleted, has expired or is not this user's: {error}"),
-                TRUST_HINT,
-                credentials,
-            )
-        }
-        // Some versions answer for a trust that is gone as for a wrong password.
-        LoginError::WrongPassword(error) if has_trust => {
-            let hint = format!("Check the password, then run `hostkeel refresh`. {TRUST_HINT}");
-            rejected(&error.to_string(), &hint, credentials)
-        }
         LoginError::WrongPassword(error) => rejected(&error.to_string(), PASSWORD_HINT, credentials),
         // Keystone words both causes alike. For an unknown id it answers 404.
         LoginError::Rejected(error)
@@ -78,8 +66,15 @@ pub fn of_login(error: LoginError, credentials: &Credentials) -> Failure {
     }
 }
 
-/// A warning about the file is the likeliest cause of a refusal.
+/// A warning about the file is the likeliest cause of a refusal. After that, a trust is.
 fn rejected(cause: &str, hint: &str, credentials: &Credentials) -> Failure {
     let warnings: String = credentials.warnings.iter().map(|warning| format!("; {warning}")).collect();
-    Failure::new(FailureKind::Rejected, format!("{}{warnings}", cause.trim_end_matches('.')), hint)
+    // Keystone answers for a deleted trust just as for a wrong password.
+    let (trust, hint) = match credentials.method {
+        Method::Password { scope: Some(Scope::Trust(_)), .. } => {
+            ("; the trust may be deleted or expired", TRUST_HINT)
+        }
+        _ => ("", hint),
+    };
+    Failure::new(FailureKind::Rejected, format!("{}{warnings}{trust}", cause.trim_end_matches('.')), hint)
 }
