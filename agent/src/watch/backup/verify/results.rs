@@ -257,6 +257,19 @@ mod tests {
     }
 
     #[test]
+    fn results_that_the_last_release_stored_open_whole() {
+        let stored = r#"{"store": "/store", "latest": {"name": "2.db", "size": 8192, "version": "2026-12-31T11:15:53.045258504Z",
+            "at": "2026-12-31T11:15:55.049147209Z", "keys": null,
+            "finding": {"corrupt": "it is cut short, at 8192 of 32768 bytes"}}, "earlier": [{"name": "1.db", "size": 32800, "version": "2026-12-31T11:15:52.009258537Z",
+            "at": "2026-12-31T11:15:55.054468317Z", "keys": null,
+            "finding": {"whole": {"size": 32768, "has_hash": true, "revision": 1, "kube_system": "absent",
+            "secrets": 0, "encrypted": 0, "unknown_keys": null, "wrong_keys": null}}}]}"#;
+        let results: Results = serde_json::from_str(stored).unwrap();
+        assert!(matches!(results.latest.unwrap().finding, Finding::Corrupt(_)));
+        assert!(Expected::default().is_good(&results.earlier[0].finding));
+    }
+
+    #[test]
     fn a_backup_is_read_only_when_that_can_tell_something_new() {
         let mut results = Results::default();
         for (case, names, hours, is_start, expected) in [
