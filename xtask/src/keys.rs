@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{NOTICE, list, text};
 
 /// In Markdown, as the doc comments are.
-pub const RULES: [&str; 7] = [
+pub const RULES: [&str; 8] = [
     "The files of `conf.d` are merged over the main file in name order: tables by key, and a later value replaces an earlier one.",
     "An unknown key is an error. `hostkeel validate` checks the config, and `systemctl reload hostkeel` applies it.",
     "A duration is a string such as `\"500ms\"`, `\"30s\"` or `\"1h30m\"`. A relative path is relative to the file that names it.",
@@ -14,6 +14,7 @@ pub const RULES: [&str; 7] = [
     "A command is a list of strings, which no shell reads. An empty list means none.",
     "A section's NAME has letters, digits, `_` and `-`, and begins with a letter or a digit.",
     "Every section with a NAME also takes `max_state = \"warn\"`, which reports its failures as warnings.",
+    "Every section takes `enabled = false`, which turns it off. A key that is written wins over the one found on the node, and a found key need not be written even if it is required.",
 ];
 
 pub struct Table {

@@ -42,11 +42,8 @@ enum Action {
 
 pub async fn run(Args { action: Action::Verify { name, file, etcd, json } }: Args, path: &Path) -> Outcome {
     // A lone file can be verified on any machine, whatever its config.
-    let config = if name.is_some() || etcd.is_some() {
-        crate::node::load(path).await?.config
-    } else {
-        Config::parse(path, "")?
-    };
+    let config =
+        if name.is_some() || etcd.is_some() { super::load(path).await? } else { Config::parse(path, "")? };
     let etcd = etcd.as_deref().map(|name| config.get(name).map(|section| (name, section)));
     let (etcd, store) = (etcd.transpose().map_err(Failure::usage)?, Store::new(&config));
     let report = if let Some(file) = file {

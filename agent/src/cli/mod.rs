@@ -133,7 +133,7 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
     match command {
         Command::Run => Box::pin(run::run(path)).await,
         Command::Status(args) => Box::pin(status::run(args, path)).await,
-        Command::Check(args) => Box::pin(check::run(args, &node::load(path).await?.config)).await,
+        Command::Check(args) => Box::pin(check::run(args, &load(path).await?)).await,
         Command::Wait(args) => wait::run(args, &Agent::find(path)?).await,
         Command::Explain(args) => explain::run(args),
         Command::Report(args) => Box::pin(report::run(args, path)).await,
@@ -143,13 +143,11 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
         Command::Token(args) => token::print(args, &Agent::find(path)?).await,
         Command::Exec(args) => token::exec(args, &Agent::find(path)?).await,
         Command::Refresh(args) => refresh::run(args, &Agent::find(path)?).await,
-        Command::Routes(args) => Box::pin(routes::run(args, &node::load(path).await?.config)).await,
+        Command::Routes(args) => Box::pin(routes::run(args, &load(path).await?)).await,
         Command::Backup(args) => Box::pin(backup::run(args, path)).await,
-        Command::Accept(args) => Box::pin(accept::run(args, &node::load(path).await?.config)).await,
-        Command::Maintenance(command) => {
-            Box::pin(maintenance::run(command, &node::load(path).await?.config)).await
-        }
-        Command::Notify(args) => Box::pin(notify::run(args, &node::load(path).await?.config)).await,
+        Command::Accept(args) => Box::pin(accept::run(args, &load(path).await?)).await,
+        Command::Maintenance(command) => Box::pin(maintenance::run(command, &load(path).await?)).await,
+        Command::Notify(args) => Box::pin(notify::run(args, &load(path).await?)).await,
         Command::Silence(args) => pause::silence(args, &Agent::find(path)?).await,
         Command::Pause(args) => pause::pause(args, &Agent::find(path)?).await,
         Command::Resume => pause::resume(&Agent::find(path)?).await,
@@ -159,6 +157,15 @@ async fn dispatch(command: Command, path: &Path) -> Outcome {
             output::print(&String::from_utf8_lossy(&script)).map(|()| Exit::Healthy)
         }
     }
+}
+
+/// The config in effect, with the sections that are found on this node.
+async fn load(path: &Path) -> Result<Config, Failure> {
+    let effective = Box::pin(node::load(path)).await?;
+    for fault in &effective.drift {
+        output::complain(&printable(&format!("warning: {}", fault.message)));
+    }
+    Ok(effective.config)
 }
 
 /// The running agent. It can be reached even through a broken config, since it runs on with the old one.

@@ -31,7 +31,7 @@ pub struct Settings {
     /// Allows secrets to be written to a disk.
     #[serde(default)]
     pub allow_disk: bool,
-    /// Also watches the host's own disks and routes, beside the sections.
+    /// Also watches this host and all that the agent finds on it. `hostkeel config` shows those sections.
     #[serde_inline_default(true)]
     pub watch_host: bool,
     /// For this long after the start, a mount, file or program that has not been seen since the boot is

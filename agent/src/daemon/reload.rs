@@ -60,7 +60,7 @@ impl Daemon {
                     _ = hangups.recv() => break,
                     () = node.changed(&self.runner.context.changes) => {}
                 }
-                unread.set((!node.is_current).then(files_do_not_answer));
+                unread.set(node.hang());
                 if node.is_current {
                     tracing::info!("following a change of this node; `hostkeel config` shows the sections");
                 }
@@ -104,14 +104,6 @@ impl Daemon {
         drift.set(effective.drift.first().map(|first| Fault { message, ..first.clone() }));
         node.remember().await;
     }
-}
-
-fn files_do_not_answer() -> Fault {
-    Fault::new(
-        Reason::CheckFailed,
-        "this node's files do not answer, so the agent does not follow their changes",
-        "Run `hostkeel status mount` to find the disk that hangs",
-    )
 }
 
 async fn load_again(

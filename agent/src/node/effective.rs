@@ -27,7 +27,7 @@ pub struct Effective {
     pub config: Config,
     /// The found sections that are in use, without the keys that do not apply.
     pub found: Vec<FoundSection>,
-    /// Where the config and the node disagree. Each is a ConfigDrift.
+    /// Where the config and the node disagree.
     pub drift: Vec<Fault>,
     /// Written sections that only turn off a section that this node does not have.
     pub needless: Vec<String>,

@@ -6,7 +6,7 @@ use std::path::Path;
 use glob::{MatchOptions, Pattern};
 use ipnet::IpNet;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use super::FoundSection;
 use crate::config::Table;
@@ -95,18 +95,22 @@ fn watches_the_same(own: &Table, found: &FoundSection) -> bool {
     match &*found.kind {
         "backup" => is_equal("url"),
         "cloud_routes" | "route" => holds_prefix(own, found),
-        // Such a section is for the member on this host, so the port tells which one.
-        "etcd" => urls(own, found).is_some_and(|(own, theirs)| port(&own) == port(&theirs)),
+        "etcd" => is_same_server(own, found),
         "mount" => paths(own, found).any(|(own, theirs)| matches(&own, theirs) || matches(theirs, &own)),
         "program" => is_equal("unit") || is_equal("manifest"),
-        "reach" => {
-            urls(own, found).map_or(is_equal("kubeconfig") && found.text("url").is_none(), |(own, theirs)| {
-                let is_local = is_loopback(&own) && found.name == "apiserver";
-                port(&own) == port(&theirs) && (is_local || own.host_str() == theirs.host_str())
-            })
-        }
+        "reach" if own.value("url").is_none() => is_equal("kubeconfig") && found.text("url").is_none(),
+        "reach" => is_same_server(own, found),
         _ => false,
     }
+}
+
+fn is_same_server(own: &Table, found: &FoundSection) -> bool {
+    let Some((own, theirs)) = urls(own, found) else { return false };
+    let advertised = found.alias.as_ref().and_then(|alias| alias.parse().ok());
+    let is_this_host = is_loopback(&own) || advertised.is_some_and(|alias| address(&own) == Some(alias));
+    // The kubelet's server is usually another host.
+    let is_local = is_this_host && !found.is("reach", "cluster");
+    port(&own) == port(&theirs) && (is_local || own.host_str() == theirs.host_str())
 }
 
 /// Only what is sure counts. An operator may well name another client certificate, or a member by another address.
@@ -213,7 +217,7 @@ fn address(url: &Url) -> Option<std::net::IpAddr> {
 }
 
 fn is_loopback(url: &Url) -> bool {
-    address(url).is_some_and(|address| address.is_loopback()) || url.host() == Some(Host::Domain("localhost"))
+    address(url).is_some_and(|address| address.is_loopback()) || url.host_str() == Some("localhost")
 }
 
 fn is_elsewhere(one: &Url, other: &Url) -> bool {

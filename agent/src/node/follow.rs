@@ -10,6 +10,7 @@ use super::found::Found;
 use super::{Effective, FoundSection, Layout, fit};
 use crate::config::{Error, Fragments};
 use crate::duration::{MINUTE, SECOND};
+use crate::health::{Fault, Reason};
 use crate::host::blocking::unblock_alone;
 use crate::host::changes::{Changes, Subscription};
 use crate::host::clock::shared_wait;
@@ -30,10 +31,9 @@ const MAX_UNREST: Duration = Duration::from_secs(5);
 pub async fn load(path: &Path) -> Result<Effective, Error> {
     let mut node = Follower::new(Fragments::load(path)?)?;
     node.look(READ_LIMIT).await;
-    if !node.is_current {
-        tracing::warn!("this node's files do not answer, so only the sections that were found earlier count");
-    }
-    node.checked()
+    let mut effective = node.checked()?;
+    effective.drift.extend(node.hang());
+    Ok(effective)
 }
 
 /// The written config alone. It reads none of the node's files, so no hung disk delays it.
@@ -118,6 +118,13 @@ impl Follower {
             Err(error) if error.kind() == ErrorKind::InvalidData => Some(self.found.sections.clone()),
             Err(_) => None,
         }
+    }
+
+    /// A fault if the last look did not end in time.
+    pub fn hang(&self) -> Option<Fault> {
+        let message = "this node's files do not answer, so only the sections found earlier are watched";
+        let hint = "Run `hostkeel status mount` to find the disk that hangs";
+        (!self.is_current).then(|| Fault::new(Reason::CheckFailed, message, hint))
     }
 
     /// See [`Effective::checked`].

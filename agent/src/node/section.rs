@@ -20,7 +20,8 @@ pub struct FoundSection {
     pub keys: Vec<(String, Value)>,
     /// The files that gave the values. Empty if they are only the installer's usual ones.
     pub sources: BTreeSet<PathBuf>,
-    /// Another name for what the section watches: a path without symlinks, or a kubeconfig's server.
+    /// Another name for what the section watches: a path without symlinks, this node's address, or a kubeconfig's
+    /// server.
     pub alias: Option<String>,
 }
 

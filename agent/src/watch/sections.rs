@@ -127,7 +127,7 @@ impl Deref for Config {
 
 impl Config {
     /// Reads `path`, which need not exist, and the drop-ins beside it.
-    #[allow(dead_code)] // TRANSITION: make it `cfg(test)`. Commands use `node::load`.
+    #[cfg(test)]
     pub fn load(path: &Path) -> Result<Self, Error> {
         Self::read(Fragments::load(path)?)
     }

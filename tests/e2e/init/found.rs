@@ -3,10 +3,12 @@
 use std::fs;
 
 use hostkeel_tests::agent::Agent;
+use hostkeel_tests::imds::Imds;
 use hostkeel_tests::kubeadm::{Cluster, Node, Options};
 use hostkeel_tests::{sandbox, wait};
 
 const ON: &str = "watch_host = true\n";
+const BY_RELEASED_INIT: &str = include_str!("../released/configs/init-kubeadm.toml");
 
 /// Nothing runs on it.
 fn idle_cluster() -> Cluster {
@@ -72,7 +74,7 @@ fn a_config_that_lists_everything_gives_no_subject_twice_and_warns_once_it_is_st
         let mut agent = node.agent(ON);
         agent.start();
         let found = subjects(&agent);
-        agent.reload(&format!("{ON}{}", include_str!("../released/configs/init-kubeadm.toml")));
+        agent.reload(&format!("{ON}{BY_RELEASED_INIT}"));
         assert_eq!(subjects(&agent), found);
         agent.await_reason("agent:self", "Ok");
 
@@ -111,5 +113,54 @@ fn config_shows_each_values_origin_and_init_writes_only_the_login() {
             assert!(shown.contains(words), "{words}");
         }
         assert!(!shown.contains("hunter2"));
+    });
+}
+
+#[test]
+fn a_running_node_is_quiet_and_encryption_that_is_turned_on_later_is_checked() {
+    sandbox::isolated(|| {
+        let keys = |name: &str| {
+            format!(
+                "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\nresources: [{{resources: \
+                 [secrets], providers: [{{aescbc: {{keys: [{{name: {name}, secret: '{}='}}]}}}}]}}]\n",
+                "A".repeat(43)
+            )
+        };
+        let cluster = Cluster::start(Options { encryption: Some(&keys("old")), ..Options::default() });
+        let node = &cluster.nodes[0];
+        cluster.kubectl(&["create", "secret", "generic", "s", "-n", "kube-system", "--from-literal=k=v"]);
+        let snapshot = node.file("snapshot.db").display().to_string();
+        node.etcdctl(&["snapshot", "save", &snapshot]).success();
+        let mut agent = node.agent(ON);
+        agent.start();
+        // This node has no kubelet and no container runtime, so its pods cannot be judged.
+        let subjects = ["agent:self", "cert:control-plane", "mount:etcd", "reach:apiserver", "reach:cluster"];
+        agent.cli(&[&["wait", "--strict", "--timeout=2m"][..], &subjects].concat()).success();
+        agent.cli(&["wait", "--timeout=2m", "etcd:main"]).success();
+        println!("{}", agent.cli(&["status"]).stdout);
+
+        // It was written before encryption was turned on.
+        agent.reload(&format!("{ON}{BY_RELEASED_INIT}"));
+        let verify = || agent.cli(&["backup", "verify", "--file", &snapshot, "--etcd", "main"]);
+        verify().success();
+        fs::write(node.file("encryption.yaml"), keys("new")).unwrap();
+        let output = verify();
+        assert!(output.code == 1 && output.stdout.contains("UnknownEncryptionKey"), "{output:?}");
+        agent.await_reason("etcd:main", "UnknownEncryptionKey");
+    });
+}
+
+#[test]
+fn a_manifest_folder_that_hangs_holds_up_no_token_and_is_reported() {
+    sandbox::isolated(|| {
+        let imds = Imds::caching(3600);
+        let mut agent = Agent::new(&format!("{ON}{}", imds.section("t")));
+        let hang = "strace -f --seccomp-bpf -o /dev/null -P /etc/kubernetes/manifests -e trace=openat \
+                    -e inject=openat:delay_enter=600s";
+        agent.launch_with(hang.split_whitespace().map(String::from).collect());
+        agent.start();
+        agent.token("t");
+        agent.await_message("agent:self", "CheckFailed", "do not answer");
+        agent.cli(&["token", "t"]).success();
     });
 }

@@ -29,6 +29,10 @@ impl Node<'_> {
         self.pods.first("kube-apiserver")
     }
 
+    pub fn advertised_address(&self) -> Option<&str> {
+        self.api_server()?.flag("advertise-address")
+    }
+
     /// The file that a program's flag names, or else `usual` if that exists.
     pub fn file_of(&self, program: &str, flag: &str, usual: impl Into<PathBuf>) -> Option<PathBuf> {
         let named = self.pods.first(program).and_then(|pod| pod.file(flag));

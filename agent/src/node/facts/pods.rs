@@ -18,7 +18,13 @@ impl Pods {
             // The record of the files has the reason.
             ManifestFile { manifest: files.text(&path).and_then(parse).ok_or_else(String::new), path }
         };
-        let folder = Folder { files: files.manifests(directory).into_iter().map(read).collect() };
+        let all = Folder { files: files.manifests(directory).into_iter().map(read).collect() };
+        // The kubelet passes over a file that it refuses, so such a copy never beats a good one.
+        let is_beaten = |manifest: &Manifest| {
+            manifest.refusal().is_some() && all.copies_of(manifest).any(|(_, copy)| copy.refusal().is_none())
+        };
+        let counted = all.files.iter().filter(|file| !file.manifest.as_ref().is_ok_and(is_beaten));
+        let folder = Folder { files: counted.cloned().collect() };
         let pods =
             folder.in_use().filter_map(|(file, manifest)| Some((file.path.clone(), Pod::of(manifest)?)));
         Self { control_plane: pods.collect(), folder }

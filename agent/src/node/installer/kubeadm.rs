@@ -103,7 +103,6 @@ fn is_this_host(node: &Node, url: &str) -> bool {
     else {
         return false;
     };
-    let advertised = node.api_server().and_then(|pod| pod.flag("advertise-address"));
-    ["127.0.0.1", "::1", "localhost"].into_iter().chain(advertised).any(|own| own == host)
+    ["127.0.0.1", "::1", "localhost"].into_iter().chain(node.advertised_address()).any(|own| own == host)
         || node.host_name().is_some_and(|name| host == name || host.starts_with(&format!("{name}.")))
 }

@@ -45,7 +45,10 @@ struct Variables(BTreeMap<String, String>);
 
 impl Variables {
     fn read(files: &Files, path: &str) -> Self {
-        let text = files.text(path).unwrap_or_default();
+        let Some(text) = files.text(path) else { return Self(BTreeMap::new()) };
+        if !text.contains('=') {
+            files.problem(path.as_ref(), "has no variables");
+        }
         let pairs = text.lines().filter_map(|line| line.trim().split_once('='));
         Self(
             pairs

@@ -84,6 +84,7 @@ pub fn api_server(
         return layout.missing("the API server: it has no manifest on this node");
     };
     let reach = Section::new("reach", "apiserver", "This node's API server.");
+    let reach = reach.alias(node.advertised_address());
     let reach = reach.found_in(node.pods.files_of(&["kube-apiserver", CONTROLLER_MANAGER]));
     layout.add(match kubeconfig.filter(|_| is_certified) {
         Some(path) => reach.text("url", format_args!("https://{address}/readyz")).path("kubeconfig", Some(path)),

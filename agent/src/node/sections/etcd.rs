@@ -9,7 +9,8 @@ use crate::node::{Layout, Section};
 
 pub fn member(node: &Node, name: &str, url: &str, tls: &Tls) -> Section {
     let section = Section::new("etcd", name, "etcd's health, and whose data it holds.").text("url", url);
-    let section = section.found_in(node.pods.files_of(&["etcd", "kube-apiserver"]));
+    let section =
+        section.alias(node.advertised_address()).found_in(node.pods.files_of(&["etcd", "kube-apiserver"]));
     if url.starts_with("http://") {
         return section;
     }

@@ -51,7 +51,11 @@ pub fn static_pods(layout: &mut Layout, node: &Node) {
         layout.add(pod(&name, copies[0]).found_in(copies));
     }
     for ManifestFile { path, manifest } in &folder.files {
-        let is_refused = manifest.as_ref().map_or(true, |manifest| manifest.refusal().is_some());
+        let refusal = manifest.as_ref().ok().and_then(|manifest| manifest.refusal());
+        layout
+            .not_found
+            .extend(refusal.map(|why| format!("a pod that the kubelet would run: {} {why}", path.display())));
+        let is_refused = manifest.is_err() || refusal.is_some();
         layout.refused_manifests.extend(is_refused.then(|| path.clone()));
         let looks_like_one =
             path.extension().is_some_and(|end| MANIFEST_ENDINGS.iter().any(|usual| end == *usual));

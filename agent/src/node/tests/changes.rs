@@ -45,6 +45,17 @@ fn a_renamed_manifest_and_a_removed_backup_copy_are_followed() {
 }
 
 #[test]
+fn a_copy_that_the_kubelet_would_refuse_changes_nothing() {
+    let mut node = Node::kubeadm();
+    let before = node.config("").config;
+    node.write(
+        &format!("{ETCD}.bak"),
+        manifest("etcd", "--data-dir=/old").replace("image: image", "tty: true"),
+    );
+    assert_eq!(node.config("").config, before);
+}
+
+#[test]
 fn turning_off_a_lost_pod_retires_it_with_all_that_it_gave() {
     let mut node = Node::kubeadm();
     node.config("");

@@ -71,6 +71,8 @@ fn kubesprays_etcd_is_a_service() {
     );
     let before = node.config("");
     assert_eq!(before.found("program.etcd", "unit"), "etcd.service");
+    node.write("/etc/etcd.env", "");
+    assert_eq!(node.config("").config, before.config);
     node.remove("/etc/etcd.env");
     assert_eq!(node.config("").config, before.config);
 }

@@ -62,6 +62,16 @@ fn what_the_operator_watches_under_another_name_is_not_watched_twice() {
 }
 
 #[test]
+fn a_section_for_another_host_takes_no_found_ones_place() {
+    let effective = Node::kubeadm()
+        .config("[etcd.peer]\nurl = 'https://192.0.2.5:2379'\n[reach.peer]\nurl = 'tcp://192.0.2.5:6443'");
+    assert_eq!(
+        (effective.names("etcd"), effective.names("reach")),
+        (vec!["main", "peer"], vec!["apiserver", "peer"])
+    );
+}
+
+#[test]
 fn certificates_that_a_written_list_lacks_get_a_section_of_their_own() {
     let effective = Node::kubeadm().config("[cert.control-plane]\npaths = ['/etc/kubernetes/**/*']");
     assert_eq!(effective.names("cert"), ["control-plane", "unlisted"]);
