@@ -6,24 +6,30 @@ spec:
       type: text/cloud-config
       content: |
         #cloud-config
-        # hostkeel on a kops control-plane VM in Azure. Fill in the package's URL and checksum.
-        # No secret belongs here: tokens come from the VM's managed identity.
+        # hostkeel on a kops control-plane VM in Azure. Fill in the words in capitals, and the package's URL.
+        # Tokens come from the VM's managed identity. The agent finds the rest once kops has set it up.
         # Up to kops 1.30, add the example's consumer sections, or backups stop when etcd-manager's token ends.
+        # The receiver must be outside the cluster. A secret URL or key does not belong here: name it with url_file or key_file.
         write_files:
-          # packaging/examples/kops-azure.toml explains each section, and has more.
+          # packaging/examples/kops-azure.toml has more sections that you may want.
           - path: /etc/hostkeel/conf.d/10-cluster.toml
             content: |
+              cluster_name = "CLUSTER"
               startup_grace = "15m"
 
               [token.storage]
               issuer = "azure"
               resource = "https://storage.azure.com/"
 
+              [notify.duty]
+              format = "alertmanager"
+              url = "https://ALERTMANAGER"
+
         runcmd:
           - - sh
             - -euc
             - |
-              url=https://downloads.example.com/hostkeel_0.1.0-1_amd64.deb
+              url=https://downloads.example.com/hostkeel_0.2.0-1_amd64.deb
               sha256=SHA256_OF_THE_PACKAGE
               dir=$(mktemp -d)
               trap 'rm -rf "$dir"' EXIT

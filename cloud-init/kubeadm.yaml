@@ -1,17 +1,23 @@
 #cloud-config
-# hostkeel on a kubeadm control-plane VM with stacked etcd. Fill in the package's URL and checksum.
-# The agent finds the control plane once kubeadm has run. With Cluster API, use cluster-api.yaml.
+# hostkeel on a kubeadm, kubespray, RKE2 or k3s control-plane VM. Fill in the words in capitals, and the package's URL.
+# The agent finds the node's parts once the installer has run. With Cluster API, use cluster-api.yaml.
+# The receiver must be outside the cluster. A secret URL or key does not belong here: name it with url_file or key_file.
 write_files:
-  # packaging/examples/kubeadm.toml explains each section, and has more.
+  # packaging/examples/kubeadm.toml has more sections that you may want.
   - path: /etc/hostkeel/conf.d/10-cluster.toml
     content: |
+      cluster_name = "CLUSTER"
       startup_grace = "15m"
+
+      [notify.duty]
+      format = "alertmanager"
+      url = "https://ALERTMANAGER"
 
 runcmd:
   - - sh
     - -euc
     - |
-      url=https://downloads.example.com/hostkeel_0.1.0-1_amd64.deb
+      url=https://downloads.example.com/hostkeel_0.2.0-1_amd64.deb
       sha256=SHA256_OF_THE_PACKAGE
       dir=$(mktemp -d)
       trap 'rm -rf "$dir"' EXIT

@@ -1,21 +1,27 @@
 #cloud-config
-# hostkeel on a kops control-plane VM in OpenStack. Fill in the package's URL and checksum.
-# No secret belongs here: the agent reads the cloud.config that kops writes.
+# hostkeel on a kops control-plane VM in OpenStack. Fill in the words in capitals, and the package's URL.
+# The agent logs in with the cloud.config that kops writes, and finds the rest by itself.
+# The receiver must be outside the cluster. A secret URL or key does not belong here: name it with url_file or key_file.
 write_files:
-  # packaging/examples/kops-openstack.toml explains each section, and has more.
+  # packaging/examples/kops-openstack.toml has more sections that you may want.
   - path: /etc/hostkeel/conf.d/10-cluster.toml
     content: |
+      cluster_name = "CLUSTER"
       startup_grace = "15m"
 
       [token.openstack]
       issuer = "keystone"
       credentials = "/etc/kubernetes/cloud.config"
 
+      [notify.duty]
+      format = "alertmanager"
+      url = "https://ALERTMANAGER"
+
 runcmd:
   - - sh
     - -euc
     - |
-      url=https://downloads.example.com/hostkeel_0.1.0-1_amd64.deb
+      url=https://downloads.example.com/hostkeel_0.2.0-1_amd64.deb
       sha256=SHA256_OF_THE_PACKAGE
       dir=$(mktemp -d)
       trap 'rm -rf "$dir"' EXIT

@@ -20,7 +20,8 @@
         reboot_timeout: 1200
 
     - name: Wait until the node is healthy
-      ansible.builtin.command: hostkeel wait --timeout 10m
+      ansible.builtin.command:
+        argv: "{{ ['hostkeel', 'wait', '--timeout', '10m'] + hostkeel_check_subjects | default([]) }}"
       changed_when: false
 
     - name: Give the turn back

@@ -33,17 +33,22 @@ fn the_user_data_passes_the_schema_of_cloud_init() {
 }
 
 #[test]
-fn the_user_data_writes_the_example_config_with_a_startup_grace() {
+fn the_user_data_writes_the_example_config_and_a_pager() {
     sandbox::isolated(|| {
         for (cloud, example) in FILES {
             let user_data = yaml(&format!("cloud-init/{cloud}.yaml"));
             let config = user_data["write_files"][0]["content"].as_str().unwrap();
-            assert_eq!(settings(config), settings(&read(&format!("packaging/examples/{example}.toml"))));
-            assert!(config.starts_with("startup_grace = "));
+            let (own, pager) = config.split_once("[notify.duty]").unwrap();
+            assert_eq!(settings(own)[1..], settings(&read(&format!("packaging/examples/{example}.toml"))));
+            assert!(own.starts_with("cluster_name = ") && pager.contains("url = "));
             // A consumer on a version that renews its tokens would page falsely.
             assert!(!config.contains("[consumer."));
             Agent::new(config).cli(&["validate"]).success();
         }
+        let files = &yaml("cloud-init/cluster-api.yaml")["spec"]["kubeadmConfigSpec"]["files"];
+        let config = files[0]["content"].as_str().unwrap();
+        assert!(config.contains(files[1]["path"].as_str().unwrap()));
+        Agent::new(config).cli(&["validate"]).success();
     });
 }
 
@@ -54,9 +59,9 @@ fn every_form_installs_as_the_one_that_the_vm_boots() {
         assert_eq!(&yaml(&format!("cloud-init/{cloud}.yaml"))["runcmd"], booted);
     }
     let spec = &yaml("cloud-init/cluster-api.yaml")["spec"]["kubeadmConfigSpec"];
-    let script = spec["files"][0]["content"].as_str().unwrap();
+    let script = spec["files"][2]["content"].as_str().unwrap();
     assert!(
-        script.contains(strings(&booted[0])[2]) && spec["postKubeadmCommands"][0] == spec["files"][0]["path"]
+        script.contains(strings(&booted[0])[2]) && spec["postKubeadmCommands"][0] == spec["files"][2]["path"]
     );
     // clusterctl and cloud-init's templates would rewrite these.
     assert!(["${", "{{", "{%", "{#"].iter().all(|mark| !script.contains(mark)));
