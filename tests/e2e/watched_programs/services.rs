@@ -22,7 +22,8 @@ fn agent_beside_systemd(config: &str) -> Agent {
     agent.set_env("PATH", &format!("{}:/usr/bin:/bin", agent.path("").display()));
     agent.write("unit", CRASHING);
     script(&agent, "systemctl", "for word; do [[ $word != *.service ]] || { cat unit; echo; }; done");
-    script(&agent, "journalctl", "echo 'password=hunter2: listen tcp :8404: bind: address already in use'");
+    let log = "password=hunter2: listen tcp :8404: bind: address already in use";
+    script(&agent, "journalctl", &format!("[[ $* != *INVOCATION_ID=ab* ]] || echo '{log}'"));
     agent
 }
 
