@@ -122,7 +122,7 @@ reasons! {
         "The endpoint gives no HTTP reply, answers with an error, or refuses the credentials that it was shown.",
         "Read the server's log.";
     Unhealthy: Fail, "etcd, program", "is unhealthy",
-        "The local etcd member does not answer or cannot serve a read, or a program runs and fails its own health probe.",
+        "The local etcd member does not answer, cannot serve a read or was removed, or etcd has lost its quorum. Or a program runs and fails its own health probe.",
         "Fix what the message names. For etcd, check its disk and the other members.";
     Denied: Fail, "backup", "cannot be listed",
         "The store refuses the listing, even with a new token. Uploads probably fail too.",
@@ -241,10 +241,10 @@ reasons! {
         "The credentials turn certificate checks off, so another server could collect them. For a [file], every user can read the copy of a token or of credentials.",
         "Turn the checks on, and set `ca` if the CA is private. For a [file], set `mode`.";
     MemberDown: Warn, "etcd", "has a member that is down",
-        "The cluster works, but a member is down or missing. Losing one more may stop it.",
+        "The cluster works, but a member is down, cut off or missing, or its name resolves to a wrong address. Losing one more may stop it.",
         "Bring the member back. Do not restart this node until then.";
     NoSpareMember: Warn, "etcd", "cannot spare this member",
-        "The cluster has several members, and would lose quorum without this one.",
+        "The cluster has two voters, and would lose its quorum without either. With more, MemberDown says so.",
         "Add a member before you restart this node.";
     WontRestart: Warn, "program, mount", "would not start again",
         "The program runs now, and would not after a restart or a reboot.",

@@ -43,9 +43,25 @@ fn each_member_is_asked_and_where_it_cannot_be_the_message_says_so() {
             agent.await_message(SUBJECT, "MemberDown", "127.0.1.3:4001 does not answer");
             assert_eq!(fault_key(agent), "etcd-2");
         }
-        members.stop(2);
         shell("umount /etc/hosts; umount /etc/hosts");
+        members.signal(2, Signal::SIGCONT);
+        by_name.await_message(SUBJECT, "Ok", "does not resolve here");
+        members.stop(2);
         by_name.await_message(SUBJECT, "MemberDown", "does not resolve here");
+    });
+}
+
+#[test]
+fn a_frozen_member_is_found_even_where_no_name_resolves() {
+    sandbox::isolated(|| {
+        // Unlike 3.4, this version keeps its connection to a frozen member.
+        let members = Members::start_with(hostkeel_tests::kubeadm::etcd_3_5("etcd"), 3);
+        let agent = Agent::running(&members.section(0).replace("peers =", "# peers ="));
+        agent.await_message(SUBJECT, "Ok", "does not resolve here");
+        members.signal(2, Signal::SIGSTOP);
+        agent.await_message(SUBJECT, "MemberDown", "127.0.1.3:4001 does not answer");
+        let refusal = agent.cli(&["maintenance", "begin", "--timeout=0s"]);
+        assert!(refusal.code == 1 && refusal.stderr.contains("etcd-2 is not up"), "{refusal:?}");
     });
 }
 

@@ -7,6 +7,7 @@ mod maintenance;
 mod members;
 mod warnings;
 
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use hostkeel_tests::process::Background;
@@ -25,16 +26,25 @@ fn section(keys: &str) -> String {
 struct Members {
     processes: Vec<Option<Background>>,
     cluster: KopsCluster,
+    program: PathBuf,
 }
 
 impl Members {
     fn stopped(size: usize) -> Self {
-        Self { processes: (0..size).map(|_| None).collect(), cluster: KopsCluster::new(size) }
+        Self {
+            processes: (0..size).map(|_| None).collect(),
+            cluster: KopsCluster::new(size),
+            program: "etcd".into(),
+        }
+    }
+
+    fn start(size: usize) -> Self {
+        Self::start_with("etcd".into(), size)
     }
 
     /// Returns once each member serves.
-    fn start(size: usize) -> Self {
-        let mut members = Self::stopped(size);
+    fn start_with(program: PathBuf, size: usize) -> Self {
+        let mut members = Self { program, ..Self::stopped(size) };
         (0..size).for_each(|member| members.resume(member));
         for member in 0..size {
             wait::until("the member serves", || members.cluster.ctl(member, &["get", "x"]).code == 0);
@@ -43,7 +53,7 @@ impl Members {
     }
 
     fn resume(&mut self, member: usize) {
-        let mut etcd = Command::new("etcd");
+        let mut etcd = Command::new(&self.program);
         etcd.args(self.cluster.flags(member)).current_dir(self.cluster.path("")).stderr(Stdio::null());
         self.processes[member] = Some(Background::spawn(&mut etcd));
     }

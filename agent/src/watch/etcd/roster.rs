@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::config::Etcd;
 use super::voters::{Voter, Voters};
 use crate::host::store::Store;
-use crate::remote::etcd::{Answer, Asker, Header, Member};
+use crate::host::{addresses, unblock};
+use crate::remote::etcd::{Answer, Asker, Header, MAX_MEMBERS, Member, NoAnswer, NoAnswerKind, Peer, urls};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Roster {
@@ -45,8 +46,15 @@ impl Roster {
         let asker = Asker { cluster_id: self.cluster_id, peers: &config.peers, tls };
         let voters = || self.members.iter().filter(|member| !member.is_learner);
         let questions = voters().filter(|member| member.id != self.local).map(async |member| {
-            let answer = asker.ask(member).await;
+            let mut answer = asker.ask(member).await;
             let is_connected = connected.map(|connected| connected.contains(&member.id));
+            if is_connected == Some(true)
+                && config.peers.is_empty()
+                && answer.as_ref().is_err_and(|failure| failure.kind == NoAnswerKind::CannotAsk)
+                && let Some(silence) = find_frozen(asker, member).await
+            {
+                answer = Err(silence);
+            }
             let wrong_name = match &answer {
                 Ok(answer) if is_connected == Some(false) => answer.wrong_name(member).await,
                 _ => None,
@@ -70,6 +78,17 @@ impl Roster {
         };
         !listed.is_empty() && !listed.iter().any(is_own)
     }
+}
+
+/// From 3.5 on, etcd keeps its connection to a member that is frozen or has lost its power. So a member whose name does
+/// not resolve is asked at the addresses of those connections.
+async fn find_frozen(asker: Asker<'_>, member: &Member) -> Option<NoAnswer> {
+    urls(&member.client_urls).find(|url| url.domain().is_some())?;
+    let ports = Vec::from_iter(urls(&member.peer_urls).filter_map(|url| url.port_or_known_default()));
+    let addresses = unblock(move || addresses::connected_on(&ports)).await.into_iter().take(MAX_MEMBERS);
+    let peers = Vec::from_iter(addresses.map(|address| Peer { address, port: None }));
+    let failure = Asker { peers: &peers, ..asker }.ask(member).await.err()?;
+    (failure.kind == NoAnswerKind::Silent).then_some(failure)
 }
 
 #[cfg(test)]

@@ -106,9 +106,7 @@ impl Voters {
             Vec::from_iter(self.others.iter().filter(|voter| voter.presence() == Presence::Connected));
         let why = unasked.first().map(|first| format!("{}: {}", first.name, first.evidence()))?;
         let names = names(unasked.iter().map(|voter| &voter.name));
-        Some(format!(
-            "{names} could not be asked ({why}), so etcd's own connections count, which miss a frozen member"
-        ))
+        Some(format!("{names} could not be asked ({why}), so etcd's own connections count"))
     }
 
     /// For a member that does not answer: whether the others have no quorum either.

@@ -1,9 +1,7 @@
 //! The local TCP ports from which the kernel picks one for each outgoing connection.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 
 use anyhow::Context;
@@ -11,6 +9,7 @@ use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, socket};
 
 use super::Usage;
+use crate::host::addresses::tcp_sockets;
 use crate::watch::host::proc::{LargestUser, Proc, number_after};
 
 /// Bounds the memory for finding the largest user. The kernel lists sockets in no order, so these are a fair sample.
@@ -28,7 +27,9 @@ pub fn usage(proc: &Proc) -> anyhow::Result<Usage> {
     if !at_most.is_near() {
         return Ok(at_most);
     }
-    let in_range = || sockets(proc).filter(|(local, _)| (first..=last).contains(&u64::from(local.port())));
+    let in_range = || {
+        tcp_sockets(&proc.path("net")).filter(|(local, _)| (first..=last).contains(&u64::from(local.port())))
+    };
     let mut ports = BTreeSet::new();
     ports.extend(in_range().map(|(local, _)| local.port()));
     let used = if is_every_port_bound() { limit } else { ports.len() as u64 };
@@ -45,29 +46,6 @@ fn is_every_port_bound() -> bool {
     let socket = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None);
     socket.and_then(|socket| bind(socket.as_raw_fd(), &SockaddrIn::new(0, 0, 0, 0, 0)))
         == Err(Errno::EADDRINUSE)
-}
-
-/// The local and the remote address of each.
-fn sockets(proc: &Proc) -> impl Iterator<Item = (SocketAddr, SocketAddr)> {
-    let files = ["net/tcp", "net/tcp6"].into_iter().filter_map(|file| File::open(proc.path(file)).ok());
-    files.flat_map(|file| BufReader::new(file).lines().map_while(Result::ok)).filter_map(|line| {
-        let mut words = line.split_whitespace().skip(1);
-        Some((parse_address(words.next()?)?, parse_address(words.next()?)?))
-    })
-}
-
-/// The kernel prints an address as 32-bit words, each in the host's byte order.
-fn parse_address(text: &str) -> Option<SocketAddr> {
-    let (address, port) = text.split_once(':')?;
-    let mut bytes = Vec::new();
-    for start in (0..address.len()).step_by(8) {
-        bytes.extend(u32::from_str_radix(address.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
-    }
-    let address = match <[u8; 4]>::try_from(&bytes[..]) {
-        Ok(short) => IpAddr::from(short),
-        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical(),
-    };
-    Some(SocketAddr::new(address, u16::from_str_radix(port, 16).ok()?))
 }
 
 #[cfg(test)]
