@@ -1,137 +1,30 @@
 //! A marker stands in every config value and named file that may hold a secret, and reaches no view of the agent.
 
 use std::fs;
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hostkeel_tests::agent::Agent;
+use hostkeel_tests::agent::{Agent, repository};
 use hostkeel_tests::certs::Certificate;
 use hostkeel_tests::imds::Imds;
-use hostkeel_tests::process::shell;
+use hostkeel_tests::process::{Background, shell};
 use hostkeel_tests::server::{Request, Response, Server};
 use hostkeel_tests::{sandbox, wait};
 use serde_json::json;
 
 const MARKER: &str = "PLANTED";
 
-const ENTRA: &str =
-    "issuer = 'azure'\nresource = 'https://storage.azure.com/'\nauthority = 'SERVER'\nca = 'ca.crt'";
-
-/// `SERVER` stands for a server at `ADDRESS` that refuses everything, and `GOOD` for one that takes pages and Events.
-const CONFIG: &str = "
-# The old password was PLANTED.
-on_condition = ['/absent/curl -u PLANTED https://pager/PLANTED', 'PLANTED']
-[paging]
-every_change = true
-[identity_endpoint]
-secret_file = 'header'
-[metrics]
-textfile = 'hostkeel.prom'
-[heartbeat]
-url_file = 'heartbeat.url'
-ca = 'ca.crt'
-[kubernetes]
-kubeconfig = 'kubeconfig'
-report = true
-report_kubeconfig = 'report.conf'
-node = 'cp1'
-[notify.good]
-url = 'GOOD/pages/PLANTED?key=PLANTED'
-[notify.inline]
-url = 'https://PLANTED:PLANTED@ADDRESS/PLANTED?key=PLANTED#PLANTED'
-ca = 'ca.crt'
-[notify.file]
-url_file = 'notify.url'
-format = 'pagerduty'
-key_file = 'header'
-ca = 'ca.crt'
-[token.openrc]
-issuer = 'keystone'
-credentials = 'openrc'
-ca = 'ca.crt'
-[token.clouds]
-issuer = 'keystone'
-credentials = 'clouds.yaml'
-password_file = 'password'
-ca = 'ca.crt'
-[token.ini]
-issuer = 'keystone'
-credentials = 'cloud.conf'
-ca = 'ca.crt'
-[token.secret]
-ENTRA
-tenant_id = 't'
-client_id = 'c'
-secret_file = 'password'
-[token.federated]
-ENTRA
-tenant_id = 't'
-client_id = 'c'
-federated_token_file = 'assertion'
-[token.certificate]
-ENTRA
-tenant_id = 't'
-client_id = 'c'
-certificate = 'client.key'
-password_file = 'password'
-[token.json]
-ENTRA
-credentials = 'azure.json'
-[cloud_routes.azure]
-token = 'arm'
-within = '100.96.0.0/11'
-route_table = '/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/routeTables/t'
-arm_url = 'SERVER/?key=PLANTED'
-ca = 'ca.crt'
-[reach.query]
-url = 'SERVER/readyz?key=PLANTED#PLANTED'
-ca = 'ca.crt'
-[reach.key]
-url = 'SERVER/readyz'
-ca = 'ca.crt'
-cert = 'ca.crt'
-key = 'client.key'
-[reach.kubeconfig]
-url = 'SERVER/readyz'
-kubeconfig = 'kubeconfig'
-[cert.files]
-paths = ['client.key', 'kubeconfig']
-[file.key]
-source = 'client.key'
-targets = 'absent/copy'
-[etcd.main]
-url = 'SERVER'
-ca = 'ca.crt'
-encryption_config = 'encryption.yaml'
-[backup.s3]
-url = 's3://bucket/'
-credentials = 'aws'
-ca = 'ca.crt'
-[backup.endpoint]
-url = 's3://bucket/'
-endpoint = 'SERVER/?key=PLANTED'
-credentials = 'aws'
-ca = 'ca.crt'
-[consumer.absent]
-token = 'arm'
-process = ['uploader', '--password=PLANTED', '-p', 'PLANTED']
-restart = ['restart-uploader', 'PLANTED']
-[consumer.one-string]
-token = 'arm'
-process = 'uploader PLANTED'
-[object.secret]
-kind = 'Secret'
-name = 'secret'
-namespace = 'default'
-from_files = { password = 'password' }
-repair = true
-[attachments.volumes]
-";
-
-/// Every file that the config names as a secret, as it should be.
-const FILES: [(&str, &str); 13] = [
+/// Every file of `secrets.toml` that may hold a secret, as it should be.
+const FILES: [(&str, &str); 15] = [
     ("header", "PLANTED-header"),
     ("heartbeat.url", "https://PLANTED:PLANTED@ADDRESS/PLANTED?key=PLANTED"),
     ("notify.url", "SERVER/PLANTED?key=PLANTED"),
+    ("pagerduty.key", "PLANTED-routing-key"),
+    (
+        "manifests/pod.yaml",
+        "apiVersion: v1\nkind: Pod\nmetadata: {name: pod, namespace: kube-system}\nspec: {hostNetwork: true, containers: \
+         [{name: pod, image: i, command: [sleep, '7777'], env: [{name: PASSWORD, value: PLANTED}]}]}",
+    ),
     ("password", "PLANTED-password"),
     ("assertion", "PLANTED-assertion"),
     ("openrc", "OS_AUTH_URL=SERVER/v3?key=PLANTED\nOS_USER_ID=u\nOS_PASSWORD=PLANTED-openrc\n"),
@@ -215,11 +108,12 @@ fn a_marker_in_every_secret_reaches_no_view() {
         let bad = Server::start_on("127.0.0.1:0", Some(ca.issue(&["127.0.0.1"], 99).server_config()), refuse);
         let good = Server::start(|_| Response::new(200, json!({"metadata": {"name": "cp1"}})));
         let fill = |text: &str| {
-            let text = text.replace("ENTRA", ENTRA).replace("GOOD", &good.url).replace("SERVER", &bad.url);
+            let text = text.replace("GOOD", &good.url).replace("SERVER", &bad.url);
             text.replace("ADDRESS", &bad.address.to_string())
         };
+        let sections = fs::read_to_string(repository("tests/e2e/daemon/secrets.toml")).unwrap();
         let arm = imds.section_for("arm", "https://management.azure.com/");
-        let config = format!("{}{arm}on_change = ['sh', '-c', 'echo $0; false', 'PLANTED']", fill(CONFIG));
+        let config = format!("{}{arm}on_change = ['sh', '-c', 'echo $0; false', 'PLANTED']", fill(&sections));
         let mut agent = Agent::new(&config);
         for (name, content) in FILES {
             agent.write(name, fill(content));
@@ -229,6 +123,7 @@ fn a_marker_in_every_secret_reaches_no_view() {
         agent.set_env("HOSTKEEL_LOG", "debug");
         agent.set_env("OS_PASSWORD", MARKER);
         agent.set_env("AWS_SECRET_ACCESS_KEY", MARKER);
+        let _pod = Background::spawn(Command::new("sleep").arg("7777"));
         agent.start();
 
         let headers = config.lines().filter_map(|line| line.strip_prefix('[')?.strip_suffix(']'));
@@ -256,7 +151,11 @@ fn a_marker_in_every_secret_reaches_no_view() {
         let (token, encoded) = (agent.token("arm"), BASE64_STANDARD.encode(&MARKER[..6]));
         let secrets = [MARKER, &token, &encoded];
         println!("{}", agent.cli(&["status"]).stdout);
-        assert_commands_clean(&agent, &["status", "status --json", "validate", "report"], &secrets);
+        assert_commands_clean(
+            &agent,
+            &["status", "status --json", "validate", "report", "config", "notify test"],
+            &secrets,
+        );
         assert_clean("the metrics", &metrics(), &secrets);
         agent.stop();
         assert_clean("the journal", &agent.log(), &secrets);
@@ -269,12 +168,12 @@ fn a_marker_in_every_secret_reaches_no_view() {
             for (name, _) in FILES {
                 agent.write(name, damage);
             }
-            assert_commands_clean(&agent, &["check", "validate"], &secrets);
+            assert_commands_clean(&agent, &["check", "validate", "notify test"], &secrets);
         }
         for slip in SLIPS {
             agent.configure(slip);
             assert_eq!(agent.cli(&["validate"]).code, 2, "{slip}");
-            assert_commands_clean(&agent, &["validate", "report"], &secrets);
+            assert_commands_clean(&agent, &["validate", "report", "config"], &secrets);
         }
     });
 }

@@ -6,18 +6,16 @@ use std::path::Path;
 use serde_json::Value;
 use url::{Position, Url};
 
-use crate::config::Fragments;
+use crate::config::{CommandLine, Fragments};
 use crate::text::printable;
 
 const HIDDEN: &str = "(hidden)";
 
-/// The arguments of these commands often hold a pager's key.
-const COMMAND_KEYS: [&str; 3] = ["on_change", "on_condition", "restart"];
+/// Any argument of these may be a password or a pager's key.
+const COMMAND_KEYS: [&str; 4] = ["on_change", "on_condition", "process", "restart"];
 
 /// Whoever knows the URL of one of these can use it.
 const SECRET_URL_TABLES: [&str; 2] = ["heartbeat", "notify"];
-
-const SECRET_WORDS: [&str; 5] = ["credential", "key", "pass", "secret", "token"];
 
 /// A shorter value is more likely a common word than a secret.
 const MIN_SECRET_LENGTH: usize = 8;
@@ -54,39 +52,59 @@ impl Redacted {
     }
 
     pub fn hide_in(&mut self, table: &str, key: &str, value: &mut Value) {
-        let has_secret_url = SECRET_URL_TABLES.contains(&table.split('.').next().unwrap_or_default());
         let items = match value {
             Value::Array(items) => items.iter_mut().collect(),
             other => vec![other],
         };
-        let mut follows_secret_flag = false;
-        for (index, item) in items.into_iter().enumerate() {
-            let Value::String(text) = item else { continue };
-            // No message quotes these, and removing a word such as `kube-apiserver` everywhere would spoil the report.
-            if COMMAND_KEYS.contains(&key) && index > 0 {
-                *text = HIDDEN.into();
-                continue;
-            }
-            let (name, _) = text.split_once('=').unwrap_or((text, ""));
-            let is_secret_flag =
-                index > 0 && SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
-            let secret_starts = match key {
-                "url" if has_secret_url => Some(0),
-                "process" if follows_secret_flag => Some(0),
-                "process" if is_secret_flag => text.find('=').map(|at| at + 1),
-                _ if COMMAND_KEYS.contains(&key) => text.find(' ').map(|at| at + 1),
-                _ if text.contains("://") => text.find(['?', '#']).map(|at| at + 1),
-                _ => None,
-            };
-            follows_secret_flag = is_secret_flag && !text.contains('=');
-            if let Some(at) = secret_starts {
-                // The parser may spell a URL otherwise than the config does.
-                let parsed = Url::parse(text).ok().filter(|_| key == "url");
-                let start = if at == 0 { Position::BeforePath } else { Position::BeforeQuery };
-                self.secrets.extend(parsed.map(|url| url[start..].to_owned()));
-                self.secrets.push(text.split_off(at));
-                text.push_str(HIDDEN);
-            }
+        let texts = items
+            .into_iter()
+            .filter_map(|item| if let Value::String(text) = item { Some(text) } else { None });
+        if COMMAND_KEYS.contains(&key) {
+            return self.hide_arguments(texts.collect());
+        }
+        let is_secret_url =
+            key == "url" && SECRET_URL_TABLES.contains(&table.split('.').next().unwrap_or_default());
+        for text in texts {
+            let query = text.find(['?', '#']).filter(|_| text.contains("://")).map(|at| at + 1);
+            let Some(at) = is_secret_url.then_some(0).or(query) else { continue };
+            // The parser may spell a URL otherwise than the config does.
+            let start = if is_secret_url { Position::BeforePath } else { Position::BeforeQuery };
+            self.secrets.extend(Url::parse(text).map(|url| url[start..].to_owned()));
+            self.secrets.push(text.split_off(at));
+            text.push_str(HIDDEN);
+        }
+    }
+
+    fn hide_arguments(&mut self, words: Vec<&mut String>) {
+        let Some(line) = CommandLine::new(words.iter().map(|word| word.to_string()).collect()) else {
+            return;
+        };
+        // Earlier releases wrote the whole line to the journal.
+        self.secrets.extend(Some(line.expose().join(" ")).filter(|whole| whole != line.program()));
+        for (index, word) in words.into_iter().enumerate() {
+            *word = if index == 0 { line.to_string() } else { HIDDEN.into() };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn arguments_queries_and_the_urls_of_receivers_are_hidden() {
+        for (table, key, mut value, shown) in [
+            ("consumer.c", "process", json!(["tool", "-p", "hush"]), json!(["tool", HIDDEN, HIDDEN])),
+            ("", "on_condition", json!(["TOKEN=hush tool"]), json!(["TOKEN …"])),
+            ("consumer.c", "process", json!("tool hush"), json!("tool …")),
+            ("notify.n", "url", json!("https://pager/hush"), json!(HIDDEN)),
+            ("program.p", "health", json!("http://a/b?hush"), json!("http://a/b?(hidden)")),
+            ("cert.c", "paths", json!(["/a?.crt"]), json!(["/a?.crt"])),
+        ] {
+            Redacted::default().hide_in(table, key, &mut value);
+            assert_eq!(value, shown);
         }
     }
 }

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use secrecy::SecretString;
 
 pub use self::directory::on_disk;
-pub use self::location::Location;
+pub use self::location::{Location, without_secrets};
 use super::azure::blob;
 use super::http::{self, Download, Limit};
 use super::openstack::{Cloud, swift};

@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::config::Tls;
-use crate::remote::objects::Location;
+use crate::remote::objects::{Location, without_secrets};
 use crate::remote::s3;
 
 const FORMS: &str = "https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, swift://CONTAINER/PREFIX/, \
@@ -36,7 +36,7 @@ pub fn location(text: &str, tls: Tls) -> anyhow::Result<Location> {
             .map(Location::Directory)
             .map_err(|()| anyhow!("must have three slashes, as in file:///var/backups/")),
         "azureblob" => {
-            let path = rest.split('?').next().unwrap_or_default().trim_end_matches('/');
+            let path = without_secrets(rest).trim_end_matches('/');
             Err(anyhow!(
                 "azureblob:// means different things in different kops versions; write \
                  https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/, which is \
