@@ -22,6 +22,7 @@ mod token;
 mod validate;
 mod wait;
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -30,6 +31,7 @@ use exit::{Exit, Failure, Outcome};
 
 use crate::config::{DEFAULT_PATH, Subject};
 use crate::daemon::control::{self, Request, Response};
+use crate::duration::DAY;
 use crate::node;
 use crate::remote::azure::imds;
 use crate::text::printable;
@@ -79,7 +81,7 @@ enum Command {
     Routes(routes::Args),
     /// Verify a backup
     Backup(backup::Args),
-    /// Take the cluster that is in etcd now as the right one
+    /// Take etcd's present cluster, etcd's present disk or the present routes as right
     Accept(accept::Args),
     /// Take or give back the cluster's one turn to go down
     #[command(subcommand)]
@@ -96,29 +98,34 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// The `hostkeel` program. Call it first in `main`, while the process has one thread.
 pub fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
-    if !matches!(command, Command::Exec(_)) {
-        forget_identity_variables();
-    }
-    let exit = in_runtime(dispatch(command, &config)).unwrap_or_else(|Failure { exit, message }| {
+    let started =
+        if matches!(command, Command::Exec(_)) { Ok(()) } else { restart_without_identity_variables() };
+    let outcome = started.and_then(|()| in_runtime(dispatch(command, &config)));
+    let exit = outcome.unwrap_or_else(|Failure { exit, message }| {
         output::complain(&printable(&message));
         exit
     });
     ExitCode::from(exit as u8)
 }
 
-#[allow(unsafe_code)]
-fn forget_identity_variables() {
-    for name in imds::MISLEADING_VARIABLES {
-        // SAFETY: no other thread has been started yet.
-        unsafe { std::env::remove_var(name) };
+/// They would send Azure's SDK to the agent's own endpoint. Where none is set, this does nothing.
+fn restart_without_identity_variables() -> Result<(), Failure> {
+    if imds::MISLEADING_VARIABLES.iter().all(|name| std::env::var_os(name).is_none()) {
+        return Ok(());
     }
+    let failed = |error| Failure::failed(format!("cannot start: {error}"));
+    let mut again = std::process::Command::new(std::env::current_exe().map_err(failed)?);
+    for name in imds::MISLEADING_VARIABLES {
+        again.env_remove(name);
+    }
+    Err(failed(again.args(std::env::args_os().skip(1)).exec()))
 }
 
 fn in_runtime(command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    // Idle threads stay, since a host that has run out of process ids would give no new one.
+    let runtime = tokio::runtime::Builder::new_current_thread().thread_keep_alive(DAY).enable_all().build();
     let runtime = runtime.map_err(|error| Failure::failed(format!("cannot start: {error}")))?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, command);
     // A thread may be waiting for a hung disk.
