@@ -75,9 +75,6 @@ pub struct Fault {
     pub is_listed_together: bool,
     #[serde(skip)]
     pub may_yet_arrive: bool,
-    /// TRANSITION: delete with `Verdict`.
-    #[serde(skip)]
-    pub others: Vec<Fault>,
 }
 
 impl Fault {
@@ -95,7 +92,6 @@ impl Fault {
             grace: Duration::ZERO,
             is_listed_together: false,
             may_yet_arrive: false,
-            others: Vec::new(),
         }
     }
 
@@ -135,28 +131,5 @@ impl Fault {
 
     pub fn is_same(&self, other: &Self) -> bool {
         self.reason == other.reason && self.key == other.key
-    }
-}
-
-/// TRANSITION: the old name. New code uses `Fault` and `Findings`.
-pub type Verdict = Fault;
-
-/// TRANSITION: delete with `Verdict`.
-impl Fault {
-    pub fn worst(verdicts: impl IntoIterator<Item = Self>) -> Option<Self> {
-        let mut all: Vec<_> = verdicts.into_iter().flat_map(Self::flatten).collect();
-        all.sort_by_key(|verdict| verdict.reason);
-        let mut all = all.into_iter();
-        let worst = all.next()?;
-        Some(Self { others: all.filter(|other| other.reason != Reason::Ok).collect(), ..worst })
-    }
-
-    pub fn flatten(mut self) -> impl Iterator<Item = Self> {
-        let others = std::mem::take(&mut self.others);
-        [self].into_iter().chain(others)
-    }
-
-    pub fn ok(message: impl Into<String>) -> Self {
-        Self::new(Reason::Ok, message, "")
     }
 }
