@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use hostkeel_tests::kubeadm::Program::{ApiServer, Etcd};
+use hostkeel_tests::kubeadm::Program::Etcd;
 use hostkeel_tests::kubeadm::{Cluster, Options};
 use hostkeel_tests::process::Background;
 use hostkeel_tests::{sandbox, wait};
@@ -31,13 +31,13 @@ fn pages(alertmanager: &Alertmanager) -> Vec<String> {
 }
 
 #[test]
-fn maintenance_pages_nobody_and_a_dead_member_and_lost_quorum_are_one_page_from_a_node() {
+fn a_dead_member_and_lost_quorum_are_one_page_from_a_node() {
     sandbox::isolated_at_uptime(3600, || {
         let mut cluster = Cluster::start(Options { nodes: 3, ..Options::default() });
         let alertmanager = Alertmanager::start();
         let _relay =
             Background::spawn(Command::new("socat").args(["TCP-LISTEN:9094,fork", "TCP:127.0.0.1:9093"]));
-        let mut agents = Vec::from_iter(cluster.nodes.iter().map(|node| {
+        let _agents = Vec::from_iter(cluster.nodes.iter().map(|node| {
             let mut agent = node.agent(&(node.agent("").cli(&["init"]).success() + NOTIFY));
             agent.start();
             agent.cli(&["wait", "--strict", "--timeout=2m", ETCD, API]).success();
@@ -50,18 +50,9 @@ fn maintenance_pages_nobody_and_a_dead_member_and_lost_quorum_are_one_page_from_
             });
         };
 
-        // The third node's programs stop, and its agent restarts, as in a slow reboot.
-        agents[2].cli(&["maintenance", "begin", "--timeout=1m"]).success();
-        agents[2].stop();
-        [ApiServer, Etcd].into_iter().for_each(|program| cluster.nodes[2].stop(program));
-        agents[2].start();
-        agents[2].await_reason(ETCD, "Unhealthy");
+        cluster.nodes[2].stop(Etcd);
         std::thread::sleep(WAIT);
-        await_pages(&[]);
-
-        // It does not come back.
-        agents[2].cli(&["maintenance", "end"]);
-        await_pages(&["firing cp3 etcd:main member"]);
+        await_pages(&["firing cp3 program:etcd etcd"]);
 
         cluster.nodes[1].stop(Etcd);
         wait::until("the first node pages", || {

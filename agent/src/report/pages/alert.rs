@@ -49,6 +49,7 @@ pub struct Alert {
 pub struct Symptom {
     pub subject: Subject,
     pub reason: Reason,
+    pub message: String,
 }
 
 impl Alert {

@@ -236,7 +236,7 @@ impl Outbox {
         situation: &Situation,
     ) -> bool {
         let (mut policy, mut queue) = (self.policy.borrow_mut(), self.queue.borrow_mut());
-        let symptoms = |queue: &Queue| Vec::from_iter(queue.told.iter().map(|alert| alert.symptoms.clone()));
+        let symptoms = |queue: &Queue| Vec::from_iter(queue.told.iter().map(|alert| alert.symptoms.len()));
         let known_symptoms = symptoms(&queue);
         let mut undecided = BTreeSet::new();
         let observe = |policy: &mut Policy, condition: Condition| {

@@ -7,12 +7,14 @@ pub mod teams;
 #[cfg(test)]
 mod tests;
 
-use super::alert::{Alert, Notice, Origin};
+use super::alert::{Alert, Notice, Origin, Symptom};
 use crate::config::Paging;
 use crate::health::{Fault, State};
 use crate::text::name_some;
 
 const RUNBOOKS: &str = "file:///usr/share/doc/hostkeel/runbooks.md";
+
+const MAX_SYMPTOM: usize = 240;
 
 /// The link to the alert's runbook, if it has one.
 pub fn runbook(alert: &Alert, rules: &Paging) -> Option<String> {
@@ -51,7 +53,9 @@ fn headline(Notice { alert, recovery, standing, .. }: &Notice) -> String {
 }
 
 fn symptoms(alert: &Alert) -> Option<String> {
-    let named = name_some(&alert.symptoms, |symptom| format!("{} {}", symptom.subject, symptom.reason));
+    let named = name_some(&alert.symptoms, |Symptom { subject, reason, message }| {
+        format!("{subject} {reason}: {}", shorten(message, MAX_SYMPTOM))
+    });
     (!named.is_empty()).then_some(named)
 }
 
@@ -60,7 +64,7 @@ fn details(Notice { alert, recovery, .. }: &Notice, runbook: Option<&str>) -> Ve
     let mut lines = Vec::new();
     if recovery.is_none() {
         lines.push(alert.fault.hint.clone());
-        lines.extend(symptoms(alert).map(|symptoms| format!("It also explains: {symptoms}")));
+        lines.extend(symptoms(alert).map(|symptoms| format!("Also failing: {symptoms}")));
         lines.extend(runbook.map(|link| format!("Runbook: {link}")));
     }
     let Origin { cluster, labels, .. } = &alert.origin;

@@ -11,7 +11,11 @@ fn page(key: &str, message: &str) -> Notice {
     let labels = [("team".into(), "core".into())].into();
     let origin = Origin { host: "node1".into(), cluster: "prod".into(), labels };
     let mut alert = Alert::new(Subject::new("mount", "etcd"), fault, origin);
-    alert.symptoms.push(Symptom { subject: Subject::new("etcd", "main"), reason: Reason::Unhealthy });
+    alert.symptoms.push(Symptom {
+        subject: Subject::new("etcd", "main"),
+        reason: Reason::Unhealthy,
+        message: "down".into(),
+    });
     Notice { alert, recovery: None, replaces: None, standing: Vec::new() }
 }
 
@@ -27,7 +31,7 @@ fn a_page_says_whose_it_is_what_it_explains_and_where_its_runbook_is() {
     assert_eq!((&body["cluster"], &body["labels"]), (&json!("prod"), &json!({"team": "core"})));
     assert_eq!(
         body["text"],
-        "node1: mount:etcd fail Full: no room\nGrow it\nIt also explains: etcd:main Unhealthy\n\
+        "node1: mount:etcd fail Full: no room\nGrow it\nAlso failing: etcd:main Unhealthy: down\n\
          Runbook: file:///usr/share/doc/hostkeel/runbooks.md#full-or-read-only-disk\ncluster=prod, team=core"
     );
 }

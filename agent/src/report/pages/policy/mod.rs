@@ -20,6 +20,9 @@ use crate::config::{Paging, Subject};
 use crate::health::{Condition, Fault, Reason, State, Urgency};
 use crate::host::clock::Uptime;
 
+/// A page lists no more.
+const MAX_SYMPTOMS: usize = 32;
+
 /// All that the policy needs to know beside the conditions.
 #[derive(Clone, Default)]
 pub struct Situation {
@@ -286,11 +289,15 @@ impl Policy {
         let mut symptoms = BTreeMap::<&AlertId, Vec<Symptom>>::new();
         for (id, own) in standing.iter().filter(|(id, _)| !open.contains_key(id)) {
             if let Some(cause) = &own.cause {
-                let symptom = Symptom { subject: id.subject.clone(), reason: id.reason };
+                let symptom = Symptom {
+                    subject: id.subject.clone(),
+                    reason: id.reason,
+                    message: own.fault.message.clone(),
+                };
                 symptoms.entry(cause).or_default().push(symptom);
             }
         }
-        symptoms.values_mut().for_each(Vec::dedup);
+        symptoms.values_mut().for_each(|listed| listed.truncate(MAX_SYMPTOMS));
         let update = |alert: &mut Alert| {
             let id = alert.id();
             if let Some(Standing { fault, .. }) = standing.get(&id) {

@@ -110,23 +110,25 @@ impl Subjects {
         symptom: &Fault,
         began: &impl Fn(&Subject, &Fault) -> Uptime,
     ) -> Option<(&Subject, &Fault)> {
-        let named = symptom.caused_by.as_ref()?;
-        let explains = |cause: &Subject, fault: &Fault| {
+        let is_outage = |fault: &Fault| fault.urgency == Urgency::Outage;
+        let explains = |&(cause, fault): &(&Subject, &Fault)| {
             let is_in_time = began(subject, symptom) - began(cause, fault) <= LONG_AFTER;
             // Only the page of an outage leaves soon enough, and says enough, to stand for another outage.
-            let is_as_urgent = symptom.urgency != Urgency::Outage || fault.urgency == Urgency::Outage;
-            is_as_urgent && (is_expected(fault) || (fault.state == State::Fail && is_in_time))
+            let is_as_urgent = !is_outage(symptom) || is_outage(fault);
+            let is_paged = cause != subject && !self.is_silenced(cause);
+            is_paged && is_as_urgent && (is_expected(fault) || (fault.state == State::Fail && is_in_time))
         };
-        // `caused_by` names the root. Lost quorum may lie between that and an API server's outage.
-        let may_follow_quorum = symptom.urgency == Urgency::Outage && subject.kind() != "etcd";
-        let etcds = may_follow_quorum
-            .then(|| self.conditions.values().filter(|other| other.subject.kind() == "etcd"));
-        let candidates = self.conditions.get(named).into_iter().chain(etcds.into_iter().flatten());
-        let mut candidates =
-            candidates.filter(|other| other.subject != *subject && other.silenced_until.is_none());
-        candidates.find_map(|other| {
-            Some((&other.subject, other.faults().find(|fault| explains(&other.subject, fault))?))
-        })
+        let named = symptom.caused_by.as_ref().and_then(|cause| self.conditions.get(cause));
+        if let Some(cause) = named.into_iter().flat_map(with_subject).find(explains) {
+            return Some(cause);
+        }
+        // Lost quorum and this node's dead member are one incident.
+        let is_member = subject.kind() == "program" && subject.name().starts_with("etcd");
+        if !is_member || !is_no_answer(symptom.reason) {
+            return None;
+        }
+        let etcds = self.conditions.values().filter(|other| other.subject.kind() == "etcd");
+        etcds.flat_map(with_subject).filter(|(_, fault)| is_outage(fault)).find(explains)
     }
 
     /// Whether a fault of the subject that is not listed is known to be over. `may_be_found` says that the
@@ -146,6 +148,10 @@ impl Subjects {
         let mut owners = self.conditions.values().filter(|owner| subject.is_reported_by(&owner.subject));
         owners.all(|owner| is_whole(owner) && !may_be_found)
     }
+}
+
+fn with_subject(condition: &Condition) -> impl Iterator<Item = (&Subject, &Fault)> {
+    condition.faults().map(|fault| (&condition.subject, fault))
 }
 
 fn is_expected(fault: &Fault) -> bool {

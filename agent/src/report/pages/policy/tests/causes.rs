@@ -96,6 +96,17 @@ fn lost_quorum_is_one_page_even_if_the_api_servers_fail_first() {
 fn an_outage_is_paged_even_if_its_cause_was() {
     let mut node = Node::new();
     node.set(DISK, [fault(Full)]).set(ETCD, [symptom(Unhealthy, DISK).with_urgency(Urgency::Outage)]);
-    node.set("reach:cluster", [symptom(BadStatus, DISK).with_urgency(Urgency::Outage)]);
+    node.set("reach:cluster", [symptom(BadStatus, ETCD).with_urgency(Urgency::Outage)]);
     node.wait(60).expect(&["0 +mount:etcd Full", "30 +etcd:main Unhealthy"]);
+}
+
+#[test]
+fn lost_quorum_stands_for_the_dead_member_of_this_node_until_quorum_is_back() {
+    let mut node = Node::new();
+    node.set("program:etcd", [fault(CrashLooping)]).set(API, [symptom(Refused, "program:etcd")]).wait(15);
+    node.set(ETCD, [fault(Unhealthy).with_key("quorum").with_urgency(Urgency::Outage)]).wait(85);
+    node.expect(&["45 +etcd:main Unhealthy quorum"]);
+    assert_eq!(node.notices[0].alert.symptoms[0].message, "what is so");
+    node.set(ETCD, [symptom(Unhealthy, "program:etcd").with_key("member")]).wait(60);
+    node.expect(&["115 +program:etcd CrashLooping"]);
 }
