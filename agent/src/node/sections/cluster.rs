@@ -7,26 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::node::facts::Node;
 use crate::node::{Layout, Section};
 use crate::remote::kubeconfig::Kubeconfig;
-
-const CERTIFICATE_FLAGS: [&str; 17] = [
-    "authentication-kubeconfig",
-    "authorization-kubeconfig",
-    "cert-file",
-    "client-ca-file",
-    "cluster-signing-cert-file",
-    "etcd-cafile",
-    "etcd-certfile",
-    "kubeconfig",
-    "kubelet-certificate-authority",
-    "kubelet-client-certificate",
-    "peer-cert-file",
-    "peer-trusted-ca-file",
-    "proxy-client-cert-file",
-    "requestheader-client-ca-file",
-    "root-ca-file",
-    "tls-cert-file",
-    "trusted-ca-file",
-];
+use crate::watch::cert::CERTIFICATE_FLAGS;
 
 /// The names that installers give a cluster by default. They tell no two clusters apart.
 const STOCK_NAMES: [&str; 4] = ["cluster.local", "default", "kubernetes", "local"];

@@ -18,14 +18,15 @@ pub fn is_signed_by(certificate: &[u8], issuer: &[u8]) -> Option<bool> {
     {
         return None;
     }
-    let contains = |der: &[u8], id: &[u8]| der.windows(id.len()).any(|part| part == id);
-    let algorithms = super::provider().signature_verification_algorithms.all.iter();
-    let fitting = algorithms.filter(|algorithm| {
-        contains(certificate, &algorithm.signature_alg_id())
-            && contains(key.raw, &algorithm.public_key_alg_id())
-    });
     let (message, signature) = (signed.tbs_certificate.as_ref(), &signed.signature_value.data);
-    fitting
-        .map(|algorithm| algorithm.verify_signature(&key.subject_public_key.data, message, signature).is_ok())
-        .max()
+    let contains = |der: &[u8], id: &[u8]| der.windows(id.len()).any(|part| part == id);
+    let all = super::provider().signature_verification_algorithms.all;
+    // The signature's algorithm follows the signed part.
+    let tail = &certificate[message.len()..];
+    let knows_signature = all.iter().any(|algorithm| contains(tail, &algorithm.signature_alg_id()));
+    let of_key =
+        Vec::from_iter(all.iter().filter(|algorithm| contains(key.raw, &algorithm.public_key_alg_id())));
+    let key = &key.subject_public_key.data;
+    (knows_signature && !of_key.is_empty())
+        .then(|| of_key.iter().any(|algorithm| algorithm.verify_signature(key, message, signature).is_ok()))
 }

@@ -36,17 +36,22 @@ const MIN_GAP: Duration = Duration::from_millis(500);
 const STUCK_AFTER: Duration = SECOND.saturating_mul(10);
 
 /// The flags by which the control plane's programs name a certificate or a kubeconfig.
-const FILE_FLAGS: &[&str] = &[
+pub const CERTIFICATE_FLAGS: [&str; 17] = [
+    "authentication-kubeconfig",
+    "authorization-kubeconfig",
     "cert-file",
     "client-ca-file",
+    "cluster-signing-cert-file",
     "etcd-cafile",
     "etcd-certfile",
     "kubeconfig",
+    "kubelet-certificate-authority",
     "kubelet-client-certificate",
     "peer-cert-file",
     "peer-trusted-ca-file",
     "proxy-client-cert-file",
     "requestheader-client-ca-file",
+    "root-ca-file",
     "tls-cert-file",
     "trusted-ca-file",
 ];
@@ -114,7 +119,7 @@ async fn find_missed(inventory: &Inventory) -> io::Result<Vec<(PathBuf, String)>
     if inventory.deleted.is_empty() {
         return Ok(Vec::new());
     }
-    let programs = process::with_flags(FILE_FLAGS).await?;
+    let programs = process::with_flags(&CERTIFICATE_FLAGS).await?;
     let missed = inventory.deleted.iter().filter_map(|(file, key)| {
         let user = programs.iter().find(|program| program.flags.values().any(|path| Path::new(path) == file));
         let by_user = user.map(|user| format!("process {} was started with it", user.process.pid));
