@@ -133,10 +133,10 @@ fn a_running_node_is_quiet_and_encryption_that_is_turned_on_later_is_checked() {
         node.etcdctl(&["snapshot", "save", &snapshot]).success();
         let mut agent = node.agent(ON);
         agent.start();
-        // This node has no kubelet and no container runtime, so its pods cannot be judged.
+        // The controller manager and the scheduler are not started here, and a busy machine has a slow disk.
         let subjects = ["agent:self", "cert:control-plane", "mount:etcd", "reach:apiserver", "reach:cluster"];
         agent.cli(&[&["wait", "--strict", "--timeout=2m"][..], &subjects].concat()).success();
-        agent.cli(&["wait", "--timeout=2m", "etcd:main"]).success();
+        agent.cli(&["wait", "--timeout=2m", "etcd:main", "program:etcd", "program:kube-apiserver"]).success();
         println!("{}", agent.cli(&["status"]).stdout);
 
         // It was written before encryption was turned on.

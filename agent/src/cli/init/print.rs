@@ -23,9 +23,7 @@ impl Printer<'_> {
         let Layout { description, sections, advice, not_found, files, .. } = self.layout;
         let mut text = comment(&format!("Made by `hostkeel init` for {description}. It restarts nothing."));
         text += &comment(match self.scope {
-            Scope::Everything => {
-                "With `watch_host`, this host's own disks and routes are watched without any section."
-            }
+            Scope::Everything => "This host's own disks and routes are watched without any section.",
             Scope::LeftToDecide => "The agent finds the rest by itself: `hostkeel config` shows it.",
         });
         text.extend(sections.iter().map(|section| self.section(section)));
