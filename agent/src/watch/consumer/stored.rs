@@ -56,10 +56,12 @@ fn restart_key(config: &Consumer) -> Vec<String> {
     digests(&[config.process.expose(), &method[..]].concat())
 }
 
-/// An argument may be a password, so only its digest is stored.
+/// An argument may be a password, so only 16 bits of its digest are stored: enough to see a change, and too few to
+/// confirm a guess.
 fn digests(words: &[String]) -> Vec<String> {
     let salted = |word: &String| digest(&SHA256, format!("{}{word}", boot_id()).as_bytes());
-    words.iter().map(|word| format!("{DIGEST_PREFIX}{}", BASE64_STANDARD.encode(salted(word)))).collect()
+    let short = |word| BASE64_STANDARD.encode(&salted(word).as_ref()[..2]);
+    words.iter().map(|word| format!("{DIGEST_PREFIX}{}", short(word))).collect()
 }
 
 pub fn file_name(name: &str) -> String {
