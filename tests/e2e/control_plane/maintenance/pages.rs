@@ -35,6 +35,8 @@ impl OnCall {
             Background::spawn(Command::new("socat").args(["TCP-LISTEN:9094,fork", "TCP:127.0.0.1:9093"]));
         let notify = format!("\n[notify.duty]\nurl = 'http://{GATEWAY}:9094'\nformat = 'alertmanager'\n");
         let agents = cluster.nodes.iter().map(|node| {
+            // These two are not started, and would rightly page.
+            node.shell("rm /etc/kubernetes/manifests/kube-{scheduler,controller-manager}.yaml");
             let mut agent = node.agent(&(node.agent("").cli(&["init"]).success() + &notify));
             agent.start();
             agent
