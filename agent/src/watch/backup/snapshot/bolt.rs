@@ -1,5 +1,7 @@
 //! bbolt's file format. Its numbers are little-endian on every machine that the agent runs on.
 
+use super::Origin;
+
 const MAGIC: u32 = 0xED0C_DAED;
 const VERSION: u32 = 2;
 
@@ -21,9 +23,7 @@ pub struct Meta {
     /// The high-water mark: no page from this one on is in use.
     pub page_count: u64,
     transaction: u64,
-    /// For a snapshot, bbolt writes one meta twice, and lowers the second one's transaction by one. In a database
-    /// that is in use, the two describe different trees.
-    pub is_of_snapshot: bool,
+    pub origin: Origin,
 }
 
 impl Meta {
@@ -35,12 +35,19 @@ impl Meta {
                 |meta: &Self| meta.page_size == size && first.is_none_or(|first| first.page_size == size);
             Self::parse(file.get(size..)?).filter(fits)
         });
-        let is_of_snapshot = first.zip(second).is_some_and(|(first, second)| {
+        // For a snapshot, bbolt writes one meta twice, and lowers the second one's transaction by one. An empty
+        // commit, as when etcd stops, leaves the same, but a database in use has its even transactions on page 0.
+        let are_twins = first.zip(second).is_some_and(|(first, second)| {
             (first.root, first.page_count) == (second.root, second.page_count)
                 && first.transaction.checked_sub(1) == Some(second.transaction)
         });
         let newer = second.into_iter().chain(first).max_by_key(|meta| meta.transaction)?;
-        Some(Self { is_of_snapshot, ..newer })
+        let origin = match (are_twins, newer.transaction % 2) {
+            (false, _) => Origin::Copy,
+            (true, 0) => Origin::Either,
+            (true, _) => Origin::Snapshot,
+        };
+        Some(Self { origin, ..newer })
     }
 
     fn parse(page: &[u8]) -> Option<Self> {
@@ -50,7 +57,7 @@ impl Meta {
             && u64_at(meta, 56)? == checksum(&meta[..56])
             && PAGE_SIZES.contains(&page_size);
         let (root, page_count, transaction) = (u64_at(meta, 16)?, u64_at(meta, 40)?, u64_at(meta, 48)?);
-        is_valid.then_some(Self { page_size, root, page_count, transaction, is_of_snapshot: false })
+        is_valid.then_some(Self { page_size, root, page_count, transaction, origin: Origin::Copy })
     }
 
     pub fn size(self) -> u64 {

@@ -44,9 +44,9 @@ pub struct Contents {
     pub size: u64,
     /// A copy of `member/snap/db` has none.
     pub has_hash: bool,
-    /// etcd sent it as a snapshot, and it ends just where its hash should begin.
+    /// What it is, if it has no hash.
     #[serde(default)]
-    pub has_lost_hash: bool,
+    pub origin: Origin,
     pub revision: u64,
     pub kube_system: KubeSystem,
     pub secrets: usize,
@@ -65,6 +65,19 @@ pub enum KubeSystem {
     Absent,
     /// As under an encryption config for `*.*`.
     Unreadable,
+}
+
+/// Where a database with no hash comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    /// A copy of `member/snap/db`, which never had a hash.
+    #[default]
+    Copy,
+    /// A snapshot that was cut just where its hash began.
+    Snapshot,
+    /// The bytes do not tell.
+    Either,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -142,7 +155,7 @@ fn read_database(
     Ok(Contents {
         size,
         has_hash,
-        has_lost_hash: meta.is_of_snapshot && length == size,
+        origin: if length == size { meta.origin } else { Origin::Copy },
         revision: tree.revision,
         kube_system: live.kube_system,
         secrets: live.secrets,

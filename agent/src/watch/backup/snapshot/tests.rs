@@ -36,7 +36,7 @@ fn free_pages_old_revisions_and_deleted_keys_do_not_count() {
     let expected = Contents {
         size: 8 * PAGE as u64,
         has_hash: true,
-        has_lost_hash: false,
+        origin: Origin::Copy,
         revision: 20,
         kube_system: KubeSystem::Uid("a-a".into()),
         secrets: 2,
@@ -47,6 +47,21 @@ fn free_pages_old_revisions_and_deleted_keys_do_not_count() {
     assert_eq!(read_from(&with_hash(usual())[..]).unwrap(), expected);
     let copy = usual().into_iter().chain([0; 9 * PAGE]).collect::<Vec<_>>();
     assert_eq!(read_from(&copy[..]).unwrap(), Contents { has_hash: false, ..expected });
+}
+
+#[test]
+fn the_meta_pages_tell_a_snapshot_without_its_hash_from_a_copy_where_they_can() {
+    for (transactions, origin) in
+        [([7, 6], Origin::Snapshot), ([8, 7], Origin::Either), ([8, 9], Origin::Copy)]
+    {
+        let mut file = usual();
+        for (start, transaction) in [16, PAGE + 16].into_iter().zip(transactions) {
+            file[start + 48] = transaction;
+            let checksum = bolt::checksum(&file[start..][..56]);
+            file[start + 56..][..8].copy_from_slice(&checksum.to_le_bytes());
+        }
+        assert_eq!(read_from(&file[..]).unwrap().origin, origin);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::health::{Fault, Findings, Reason};
 use crate::host::store::Store;
 use crate::remote;
 use crate::remote::etcd::encryption::Keys;
-use crate::watch::backup::snapshot::{Contents, KubeSystem};
+use crate::watch::backup::snapshot::{Contents, KubeSystem, Origin};
 use crate::watch::etcd::config::Etcd;
 use crate::watch::etcd::{self, Owner};
 
@@ -72,14 +72,22 @@ impl Expected {
             Finding::Unread(why) => {
                 unknown(why, "If this lasts, check that this host may read it, and can reach its store")
             }
-            Finding::Whole(Contents { has_lost_hash: true, .. }) => {
+            Finding::Whole(Contents { origin: Origin::Snapshot, .. }) => {
                 corrupt("it lacks its last 32 bytes, the SHA-256, so only --skip-hash-check would restore it")
             }
             Finding::Whole(contents) => {
-                let key_faults = self.key_faults(backup, contents).into_iter().flatten();
+                let is_in_doubt =
+                    contents.origin == Origin::Either && backup.rsplit('/').next() != Some("db");
+                let doubt = is_in_doubt.then(|| {
+                    unknown(
+                        "it is a snapshot that lacks its last 32 bytes, the SHA-256, or a stopped etcd's database",
+                        "Take a new snapshot. If it is a copy of member/snap/db, keep the name `db`",
+                    )
+                });
+                let other_faults = self.key_faults(backup, contents).into_iter().flatten().chain(doubt);
                 return Findings::new(self.describe(contents))
                     .with(self.wrong_owner(backup, contents))
-                    .with(key_faults);
+                    .with(other_faults);
             }
         })
     }
@@ -171,7 +179,7 @@ pub(super) mod tests {
         Contents {
             size: 1,
             has_hash: true,
-            has_lost_hash: false,
+            origin: Origin::Copy,
             revision: 9,
             kube_system,
             secrets: 0,
@@ -212,7 +220,9 @@ pub(super) mod tests {
     fn each_finding_has_its_reason() {
         let contents = whole(KubeSystem::Absent);
         let copy = Contents { has_hash: false, ..contents.clone() };
-        let cut = Contents { has_lost_hash: true, ..copy.clone() };
+        let cut = Contents { origin: Origin::Snapshot, ..copy.clone() };
+        let unclear = Finding::Whole(Contents { origin: Origin::Either, ..copy.clone() });
+        assert_worst(&Expected::default().judge("snap/db", &unclear), Reason::Ok, "no hash");
         let rotated =
             Finding::Whole(Contents { encrypted: 2, unknown_keys: Some("lacks k".into()), ..contents });
         let with_keys = Expected { keys: Some(Ok(sample::keys().into())), ..Expected::default() };
@@ -220,6 +230,7 @@ pub(super) mod tests {
         for (expected, finding, reason, words) in [
             (&with_keys, Finding::Whole(copy), Reason::Ok, "no hash"),
             (&with_keys, Finding::Whole(cut), Reason::Corrupt, "last 32 bytes"),
+            (&with_keys, unclear, Reason::CheckFailed, "or a stopped etcd's database"),
             (&with_keys, Finding::Archived, Reason::CheckFailed, "archive"),
             (&with_keys, Finding::Unsupported("its format is xz".into()), Reason::CheckFailed, "xz"),
             (&with_keys, rotated.clone(), Reason::UnknownEncryptionKey, "lacks k"),

@@ -159,11 +159,7 @@ fn read_file(path: &Path, settle: bool, keys: Option<&Keys>, progress: Progress)
     let failed = |error: io::Error| Error::Interrupted(error.to_string());
     let file = File::open(path).map_err(failed)?;
     let before = file.metadata().map_err(failed)?;
-    let mut outcome = snapshot::read(&mut LocalFile(&file), keys, progress);
-    // A database that etcdutl has just restored looks like a snapshot whose hash was cut off.
-    if let Ok(contents) = &mut outcome {
-        contents.has_lost_hash &= !path.ends_with("snap/db");
-    }
+    let outcome = snapshot::read(&mut LocalFile(&file), keys, progress);
     if !before.is_file() || !matches!(outcome, Err(Error::Corrupt(_)) | Ok(Contents { has_hash: false, .. }))
     {
         return outcome;
