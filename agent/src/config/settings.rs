@@ -23,7 +23,9 @@ pub struct Settings {
     #[serde(deserialize_with = "FilePath::plain")]
     #[schemars(with = "FilePath")]
     pub runtime_dir: PathBuf,
-    /// What the agent remembers across a reboot. It holds no secrets. A change needs a restart.
+    /// What the agent remembers across a reboot: the sections that it found, the pause, silences, pages that
+    /// wait, refused passwords, the first cluster and disk seen, the dates of old certificates, and the
+    /// results of costly checks. It holds no secrets. A change needs a restart.
     #[serde_inline_default("/var/lib/hostkeel".into())]
     #[serde(deserialize_with = "FilePath::plain")]
     #[schemars(with = "FilePath")]
@@ -45,8 +47,10 @@ pub struct Settings {
     /// Labels for every page, such as `{ team = "core" }`. At most 32, with names of letters, digits and `_`.
     #[serde(default, deserialize_with = "paging::labels")]
     pub labels: BTreeMap<String, String>,
-    /// Runs when a fault begins or ends, and again until it succeeds. It gets `HOSTKEEL_SUBJECT`, `HOSTKEEL_STATE`,
-    /// `HOSTKEEL_REASON`, `HOSTKEEL_MESSAGE`, `HOSTKEEL_HINT` and more.
+    /// Runs when a fault begins or ends, with no wait, and again until it succeeds. It gets
+    /// `HOSTKEEL_SUBJECT`, `HOSTKEEL_STATE`, `HOSTKEEL_REASON`, `HOSTKEEL_KEY`, `HOSTKEEL_MESSAGE`,
+    /// `HOSTKEEL_HINT` and `HOSTKEEL_CAUSED_BY`. When a fault ends, `HOSTKEEL_ENDED_REASON` and
+    /// `HOSTKEEL_ENDED_KEY` name it, and the others give the subject's new or worst remaining fault, or `ok`.
     on_condition: Option<Command>,
     /// After this long, a command is ended together with all that it started.
     #[serde_inline_default(Period(30 * SECOND))]
@@ -104,13 +108,14 @@ impl TryFrom<SocketAddr> for Loopback {
 /// How to reach the API server. Only `[object]`, `[attachments]`, `nodes` and `report` use it.
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 pub struct Kubernetes {
-    /// A kubeconfig with a client certificate or a token. The controller manager's has every right but those of
-    /// `repair` and `report`.
+    /// A kubeconfig with a client certificate or a token. The controller manager's has every right but those
+    /// of `repair` and `report`. No `exec` plugin is run, and no proxy is used.
     pub kubeconfig: SecretFile,
     /// The name of this host's Node. The default is the name in the kubelet's certificate, or else the host name.
     pub node: Option<String>,
-    /// Keeps the condition HostkeelProblem on this Node, and posts an Event for each change. A remediator that
-    /// acts on that condition may replace the VM.
+    /// Keeps the condition HostkeelProblem on this Node, and posts an Event for each change. A remediator
+    /// that acts on that condition may replace the VM. While the API server is down, the newest 200 Events
+    /// are kept in memory.
     #[serde(default)]
     pub report: bool,
     /// The kubeconfig for `report`. The kubelet's has the rights. The default is `kubeconfig`.
@@ -120,9 +125,11 @@ pub struct Kubernetes {
 /// Offers metrics to Prometheus.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 pub struct Metrics {
-    /// A file for node_exporter's textfile collector.
+    /// A file for node_exporter's textfile collector. Its directory must exist. It is rewritten on each
+    /// change and every 30 s. It stays when the agent stops, and goes when a reload drops this key.
     pub textfile: Option<NewFile>,
-    /// An address and a port that serves `/metrics`, such as `"127.0.0.1:9169"`.
+    /// An address and a port that serves `/metrics`, such as `"127.0.0.1:9169"`. It has no TLS and no
+    /// authentication.
     pub listen: Option<SocketAddr>,
 }
 

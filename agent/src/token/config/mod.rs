@@ -107,16 +107,19 @@ pub struct Keys {
     /// The mode of the files.
     #[serde_inline_default(FileMode(0o640))]
     mode: FileMode,
-    /// Runs after each new token, and again until it succeeds.
+    /// Runs after each new token, and again until it succeeds. It gets `HOSTKEEL_SUBJECT` and
+    /// `HOSTKEEL_TOKEN_FILE`. It does not run when a restart adopts a token, or when a file is repaired.
     on_change: Option<Command>,
     /// For Azure, the cloud controller's azure.json. For Keystone, a clouds.yaml, an openrc or .env file, a
     /// cloud.conf, or kops's INI file. The default is the VM's managed identity for Azure, and the `OS_*`
     /// variables of the environment for Keystone.
     credentials: Option<SecretFile>,
-    /// A file that holds the password: for Azure that of a PKCS#12 `certificate`, and for Keystone the user's.
+    /// A file that holds the password: for Azure that of a PKCS#12 `certificate`, and for Keystone the
+    /// user's. It replaces the secret in `credentials`, or the prompt in Horizon's openrc. With
+    /// `LoadCredentialEncrypted=NAME` in the unit, use `/run/credentials/hostkeel.service/NAME`.
     password_file: Option<SecretFile>,
     /// The CA certificates of `authority` or of Keystone, in place of the system's or those that the
-    /// credentials name.
+    /// credentials name. For Keystone, they also hold for Swift and Neutron.
     ca: Option<FilePath>,
     /// How long before the secret, certificate or password ends to warn.
     #[serde_inline_default(7 * DAY)]
@@ -135,21 +138,24 @@ pub struct Keys {
     tenant_id: Option<String>,
     /// Azure: a file that holds the service principal's client secret.
     secret_file: Option<SecretFile>,
-    /// Azure: a PEM or PKCS#12 file that holds the service principal's certificate and its RSA key.
+    /// Azure: a PEM or PKCS#12 file that holds the service principal's certificate and its RSA key. The key
+    /// has 2048, 3072 or 4096 bits, and in PEM must not be encrypted.
     certificate: Option<SecretFile>,
     /// Azure: a file in which another program keeps a token that the service principal trusts.
     federated_token_file: Option<SecretFile>,
     /// Azure: the login service. The default follows the `cloud` in azure.json. Without that file, it is the
     /// public cloud's, unless `resource` is another cloud's Resource Manager.
     authority: Option<HttpUrl>,
-    /// Azure: asks Microsoft Graph, once a day, when the client secret ends.
+    /// Azure: asks Microsoft Graph, once a day, when the client secret ends. It looks at the application and
+    /// its service principal, which needs `Application.Read.All`.
     #[serde(default)]
     ask_graph: bool,
     /// Azure: the address of Microsoft Graph, where it does not follow from the authority. It implies `ask_graph`.
     graph_url: Option<HttpUrl>,
     /// Keystone: the entry of a clouds.yaml that has several.
     cloud: Option<String>,
-    /// Keystone: the region, in place of the one that the credentials name.
+    /// Keystone: the region, in place of the one that the credentials name. An endpoint with the region `*`
+    /// serves all. If no endpoint fits, the token is still published.
     region: Option<String>,
     /// Keystone: `"public"`, `"internal"` or `"admin"`, in place of the one that the credentials name.
     interface: Option<String>,

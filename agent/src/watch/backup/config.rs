@@ -39,16 +39,23 @@ pub struct Backup {
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
     /// `https://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX/`, `swift://CONTAINER/PREFIX/`,
-    /// `s3://BUCKET/PREFIX/` or `file:///DIR/`.
+    /// `s3://BUCKET/PREFIX/` or `file:///DIR/`. The prefix is optional, and always a folder. Swift and S3
+    /// names are not escaped. A Blob URL takes no SAS; for an emulator at an address or a name with no dot,
+    /// use `https://HOST:PORT/ACCOUNT/CONTAINER/PREFIX/`. In a directory, `lost+found` and links to
+    /// directories are skipped.
     url: String,
     /// The name of a token section. A directory and S3 need none.
     token: Option<String>,
     /// A private CA of the store.
     ca: Option<FilePath>,
-    /// A glob for the names that count, below the prefix.
+    /// A glob for the names that count, below the prefix. Logs, checksums and hidden files count only if it
+    /// spells out their ending or their dot. These never count: empty objects, etcd-manager's `control/`,
+    /// unfinished uploads (`*.part`, `*.tmp`, segments), and objects with no date or one over 5 minutes
+    /// ahead.
     #[serde(rename = "match")]
     pattern: Option<String>,
-    /// If the newest backup is older than this, it is Stale.
+    /// If the newest backup is older than this, it is Stale. A new RKE2 or k3s server with no snapshot is
+    /// Pending for this long.
     #[serde_inline_default(Period(45 * MINUTE))]
     max_age: Period,
     /// The time between listings.
@@ -59,14 +66,18 @@ pub struct Keys {
     verify: bool,
     /// The name of an etcd section. A verified backup must hold its cluster, and open with its `encryption_config`.
     etcd: Option<String>,
-    /// The time between verifications, while the last one was good.
+    /// The time between verifications, while the last one was good. The agent also verifies at its start,
+    /// when the keys change, and when the verified backup is replaced or deleted. It verifies a new backup at
+    /// once after a bad one, after a gap over `max_age`, or if its first bytes look wrong. Results outlast a
+    /// restart.
     #[serde_inline_default(Period(6 * HOUR))]
     verify_every: Period,
     /// For S3: the server's URL. The default is `AWS_ENDPOINT_URL`, or else AWS.
     endpoint: Option<HttpUrl>,
     /// For S3: the bucket's region. The default is `AWS_REGION`, the profile's region in `~/.aws/config`, or else `us-east-1`.
     region: Option<String>,
-    /// For S3: an AWS credentials file. The default is the `AWS_*` variables, or else `~/.aws/credentials`.
+    /// For S3: an AWS credentials file, or a file of `AWS_*=` or kops's `S3_*=` lines. The default is the
+    /// `AWS_*` variables, or else `~/.aws/credentials`. Instance roles are not used.
     credentials: Option<SecretFile>,
     /// For S3: the profile in that file. The default is `AWS_PROFILE`, or else `default`.
     profile: Option<String>,

@@ -34,8 +34,10 @@ pub struct Keys {
     /// Up to 256, which may match 1,000 files with 2,000 certificates. A glob may search 500 directories and
     /// 20,000 names.
     paths: Vec<FilePath>,
-    /// How long before its end a certificate is due. The default is `"30d"`, or less for a short-lived one that
-    /// a program renews. A value that is written here holds for every certificate.
+    /// How long before its end a certificate is due. A value that is written here holds for every
+    /// certificate. The default is 30 days for one that kubeadm made, or that lives for over 100 days. A
+    /// shorter-lived one is due in the last quarter of its life. The kubelet's, and one that lives for up to
+    /// 31 days, is due in the last tenth, and 30 days ahead at most.
     warn_before: Option<Duration>,
     /// The time between checks. A change to a file brings a check at once.
     #[serde_inline_default(Period(HOUR))]

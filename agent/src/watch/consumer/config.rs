@@ -81,7 +81,8 @@ impl TryFrom<String> for SignalName {
 pub struct Keys {
     /// The name of a token section that has the program's issuer.
     token: String,
-    /// The program's name, then whole arguments. It must match one process.
+    /// The program's name, then whole arguments. It must match one process. Only the first 256 KiB of a
+    /// command line are read. A second match shows within 2 minutes, and always before a restart.
     process: Vec<String>,
     /// Restarts the program by this signal, such as `"TERM"`. With neither `signal` nor `restart`, the agent
     /// only warns.

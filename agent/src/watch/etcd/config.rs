@@ -54,15 +54,21 @@ pub struct Keys {
     cert: Option<FilePath>,
     /// The key of `cert`, unless that file holds it too.
     key: Option<SecretFile>,
-    /// The members' addresses, with or without a port, where their names do not resolve on this host, as under kops. Up to 16.
-    /// If etcd has fewer voters than this lists, a member counts as down.
+    /// The members' addresses, with or without a port, where their names do not resolve on this host, as
+    /// under kops. Up to 16. If etcd has fewer voters than this lists, a member counts as down. With these,
+    /// the others can be asked even while the local member is down.
     #[serde(default)]
     peers: Vec<Peer>,
-    /// The API server's EncryptionConfiguration.
+    /// The API server's EncryptionConfiguration. Without it, no secret is read. Secrets, ConfigMaps and
+    /// encrypted resources are read to their end, and the first 2 MiB of any other resource. That happens at
+    /// the start, when the file is touched, after a restore, and every 6 hours. While a key is missing, it
+    /// happens for up to 1% of the time.
     encryption_config: Option<SecretFile>,
-    /// The UID of `kube-system`, or etcd's cluster id. The default is the first one seen on this VM.
+    /// The UID of `kube-system`, or etcd's cluster id. The default is the first one seen on this VM. etcd's
+    /// id counts only where no UID can be read, as in an etcd for events: two clusters can share it, and a
+    /// restore can change it.
     cluster: Option<String>,
-    /// The time between checks.
+    /// The time between checks. A change to one of the section's files brings a check at once.
     #[serde_inline_default(Period(15 * SECOND))]
     every: Period,
 }

@@ -49,18 +49,22 @@ impl Probing {
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
-    /// The mount point. It may be a glob of `*`, `?` and `[…]`, and then each match is judged. Symlinks are followed.
+    /// The mount point. It may be a glob of `*`, `?` and `[…]`, and then each match is judged. Symlinks are
+    /// followed. Inside a network or FUSE filesystem they are not, and a glob matches only mount points.
     path: FilePath,
     /// How many matches of a glob there must be, up to 64. A disk that is mounted twice counts once, and bare
     /// directories beyond the count are ignored. Without it, each match must be mounted.
     count: Option<u32>,
-    /// The disk that must be mounted: `"LABEL=NAME"`, `"UUID=ID"`, or a path under `/dev`. A partition or a mapping
-    /// (LVM, LUKS) on it counts too.
+    /// The disk that must be mounted: `"LABEL=NAME"`, `"UUID=ID"`, or a path under `/dev`. A partition or a
+    /// mapping (LVM, LUKS) on it counts too. Labels and UUIDs go by udev's links, or else by the superblocks
+    /// of ext2/3/4, XFS and btrfs, which needs root.
     device: Option<Device>,
     /// With `false`, the path is a plain directory, and the filesystem that holds it is watched.
     #[serde_inline_default(true)]
     dedicated: bool,
-    /// Writes a small file that has no name, to prove that the volume takes writes.
+    /// Writes a small file that has no name, to prove that the volume takes writes. A volume that cannot be
+    /// probed is unknown. Where the unit makes the path read-only (`/boot`, `/usr`), or the filesystem has no
+    /// `O_TMPFILE` (NFS, FAT), it is judged without a write, and the message says so.
     #[serde_inline_default(Probing::DEFAULT.write)]
     probe: bool,
     /// The time between probes.

@@ -76,18 +76,20 @@ pub struct Keys {
     /// The keys that the object must have, and that must not be empty.
     #[serde(default)]
     keys: Vec<String>,
-    /// The keys that must equal a file, as in `{ caCert = "/etc/kubernetes/pki/ca.crt" }`.
+    /// The keys that must equal a file, as in `{ caCert = "/etc/kubernetes/pki/ca.crt" }`. The files may have
+    /// 1 MiB in all.
     #[serde(default)]
     from_files: BTreeMap<String, FilePath>,
-    /// The type of a Secret, such as `"Opaque"`. Without it, `repair` creates only a Secret whose type the agent has
-    /// seen since its start.
+    /// The type of a Secret, such as `"Opaque"`. Without it, `repair` creates a Secret only if the agent has
+    /// seen it, or its like in another namespace, since its start.
     #[serde(rename = "type")]
     secret_type: Option<String>,
     /// Creates or corrects the object, from `from_files` and the labels that have a value. Nothing is ever deleted.
     #[serde(default)]
     repair: bool,
-    /// Says that everyone may read `from_files`. Without it, `repair` puts only certificates and public keys into a
-    /// ConfigMap. Private keys, tokens and the secrets that the config names are refused even then.
+    /// Says that everyone may read `from_files`. Without it, `repair` puts only certificates, CRLs, public
+    /// keys and comments into a ConfigMap. Private keys, passwords, tokens and the secrets that the config
+    /// names are refused even then, also in base64, hex, UTF-16, gzip or a URL's encoding.
     #[serde(default)]
     public: bool,
     /// The time between checks. It is at least one second for every 100 objects that a check lists.

@@ -33,8 +33,9 @@ pub struct Keys {
     unit: Option<String>,
     /// A static pod's manifest, in place of `unit`.
     manifest: Option<FilePath>,
-    /// An address that answers while the program is healthy. As with the kubelet's probes, its certificate is not
-    /// checked. The default is the manifest's own probe.
+    /// An address that answers while the program is healthy. As with the kubelet's probes, its certificate is
+    /// not checked. The default is the manifest's own probe. An `exec` probe is not run, nor the probe of a
+    /// pod that has a network of its own.
     health: Option<AnyUrl>,
 }
 

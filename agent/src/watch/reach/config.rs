@@ -56,8 +56,9 @@ impl Target {
 #[serde_inline_default]
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
-    /// An `https://`, `http://` or `tcp://HOST:PORT` address. With `kubeconfig`, the default is `/readyz` on its
-    /// `server`.
+    /// An `https://`, `http://` or `tcp://HOST:PORT` address. With `kubeconfig`, the default is `/readyz` on
+    /// its `server`. Up to four addresses of a name are tried, and any one will do. The server must speak
+    /// HTTP/1.1, and TLS 1.2 or 1.3. Only 16 KiB of its reply are read.
     url: Option<AnyUrl>,
     /// The CA certificates to trust. The default is the system's.
     ca: Option<FilePath>,
@@ -67,7 +68,8 @@ pub struct Keys {
     key: Option<SecretFile>,
     /// A kubeconfig whose CA and user to use, in place of `ca`, `cert` and `key`.
     kubeconfig: Option<SecretFile>,
-    /// The time between attempts.
+    /// The time between attempts. Each reads the TLS files again, and opens a new connection. A failure is
+    /// tried once more, a second later, before it is reported.
     #[serde_inline_default(Period(10 * SECOND))]
     every: Period,
     /// The time limit of each step, 15s at most.

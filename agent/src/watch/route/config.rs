@@ -40,7 +40,9 @@ pub struct Route {
 /// Watches the kernel's routes. It needs `to`, `within` or both.
 #[derive(Deserialize, JsonSchema)]
 pub struct Keys {
-    /// Addresses that need a usable route, up to 1,000.
+    /// Addresses that need a usable route, up to 1,000. Each is judged as `ip route get` shows it, with no
+    /// mark, source address or port. Nothing is sent until other traffic finds the gateway dead; it is then
+    /// asked every 5 s.
     #[serde(default)]
     to: Vec<IpAddr>,
     /// The gateways that the routes to `to` may use.
@@ -49,7 +51,9 @@ pub struct Keys {
     /// The links that the routes to `to` may use.
     #[serde(default)]
     dev: Vec<String>,
-    /// Prefixes whose routes need a next hop that answers.
+    /// Prefixes whose routes need a next hop that answers. Every 5 s, the kernel resolves each gateway whose
+    /// entry is absent, stale or failed. With more gateways than half of `gc_thresh3`, the subject is
+    /// unknown, since a full neighbour table would cut the host off.
     #[serde(default)]
     within: Vec<Prefix>,
     /// Also compares the routes inside `within` with the Nodes' podCIDRs and addresses. It needs `[kubernetes]`, and
