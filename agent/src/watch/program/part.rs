@@ -79,12 +79,17 @@ impl Part {
         let exit = self.exit.as_ref()?;
         let needed =
             if exit.cause.as_ref().is_some_and(|cause| cause.origin == Origin::Cluster) { 4 } else { 2 };
-        let may_exit_again = match self.state {
+        (self.crashes >= needed && self.may_crash_again(now)).then_some(exit)
+    }
+
+    /// Whether its last run crashed, and the next has not yet lasted clearly longer.
+    pub fn may_crash_again(&self, now: Uptime) -> bool {
+        let Some(exit) = self.exit.as_ref().filter(|_| self.crashes > 0) else { return false };
+        match self.state {
             State::Running(since) => now - since < STEADY.max(2 * exit.lasted()),
             State::Waiting(_) => true,
             State::Stopped(_) | State::Failed | State::Unknown(_) => false,
-        };
-        (self.crashes >= needed && may_exit_again).then_some(exit)
+        }
     }
 }
 

@@ -76,25 +76,26 @@ fn judge_part(part: &Part, now: &Now, read_log: &str, retire: &str) -> Option<Fa
     }
     let exit = part.exit.as_ref();
     let not_running = |words: &str| {
-        let message =
-            format!("{name} {words}{}", exit.map(|exit| describe(exit, "; it ended")).unwrap_or_default());
+        let message = format!(
+            "{name} {words}{}",
+            exit.map(|exit| describe(exit, "; its last run ended")).unwrap_or_default()
+        );
         explained(Reason::NotRunning, message, exit, read_log)
     };
     Some(match (&part.state, &part.health) {
+        // The fault and its cause stay the same from one failed start to the next.
+        (State::Running(_), Health::Fails { blames_etcd: false, .. }) if part.may_crash_again(now.uptime) => {
+            not_running("is starting again")
+        }
         (State::Running(_), Health::Fails { why, blames_etcd }) => {
             let hint = if *blames_etcd { "Bring etcd back first" } else { read_log };
             let fault =
                 Fault::new(Reason::Unhealthy, format!("{name} runs, but is not healthy: {why}"), hint);
-            // An API server that waits for etcd does not listen yet, and has said so at its last exit.
-            let waits = part.crashes > 0
-                && exit
-                    .and_then(|exit| exit.cause.as_ref())
-                    .is_some_and(|cause| cause.origin == Origin::Cluster);
             let was_down = [Reason::NotRunning, Reason::CrashLooping, Reason::Unhealthy]
                 .into_iter()
                 .any(|reason| now.stands(reason));
             let fault = if was_down { fault } else { fault.after_grace(GRACE) };
-            if *blames_etcd || waits { fault.cluster_wide() } else { fault }
+            if *blames_etcd { fault.cluster_wide() } else { fault }
         }
         (State::Running(_), _) => return None,
         (State::Waiting(words), _) => not_running(words).may_yet_arrive(),

@@ -26,6 +26,10 @@ fn waiting(crashes: u32, log: &str) -> Part {
     exited(State::Waiting("has exited"), crashes, Ending::Code(1), log)
 }
 
+fn starting_again(since: u32) -> Part {
+    Part { state: State::Running(at(since)), health: unhealthy(false).health, ..waiting(1, "unknown flag") }
+}
+
 fn unit(part: Part) -> Seen {
     let target = Target::Unit { name: "a".into(), unit: Unit::default(), awaits_join: false };
     Seen {
@@ -77,6 +81,8 @@ fn each_fault_has_its_reason_and_names_its_cause() {
         (unit(exited(State::Running(at(990)), 2, Ending::OutOfMemory, "")), &[CrashLooping], "out-of-memory"),
         (unit(exited(State::Running(at(970)), 2, Ending::OutOfMemory, "")), &[], "runs"),
         (unit(unhealthy(false)), &[Unhealthy], "answers 500"),
+        (unit(starting_again(990)), &[NotRunning], "does not know a flag"),
+        (unit(starting_again(970)), &[Unhealthy], "answers 500"),
         (pod(&[no_image], None, &[]), &[NotRunning], "cannot be pulled"),
         (pod(&[Part::new("a", State::Unknown("x".into()))], None, &[]), &[CheckFailed], "cannot tell"),
         (pod(&[], Some(Flaw::Gone), &[]), &[NotRunning], "`enabled = false` under [program.a]"),
