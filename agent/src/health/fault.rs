@@ -1,6 +1,7 @@
 //! One thing that is wrong with a subject.
 
 use std::fmt::{self, Display};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -67,6 +68,9 @@ pub struct Fault {
     pub cluster_wide: bool,
     #[serde(skip)]
     pub urgency: Urgency,
+    /// The certificate files that it is about. They show which other faults it explains.
+    #[serde(skip)]
+    pub files: Vec<PathBuf>,
     /// See [`Self::after_grace`].
     #[serde(skip)]
     pub grace: Duration,
@@ -89,6 +93,7 @@ impl Fault {
             caused_by: None,
             cluster_wide: false,
             urgency: Urgency::Usual,
+            files: Vec::new(),
             grace: Duration::ZERO,
             is_listed_together: false,
             may_yet_arrive: false,
@@ -102,6 +107,17 @@ impl Fault {
     /// The key must stay the same for as long as the fault stands, and must hold no secret.
     pub fn with_key(self, key: impl Display) -> Self {
         Self { key: key.to_string(), ..self }
+    }
+
+    pub fn with_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.files.push(file.into());
+        self
+    }
+
+    /// Whether both say the same of one file.
+    pub fn is_twin(&self, other: &Self) -> bool {
+        let is_shared = |file: &PathBuf| !file.as_os_str().is_empty() && other.files.contains(file);
+        self.reason == other.reason && self.files.iter().any(is_shared)
     }
 
     pub fn with_urgency(self, urgency: Urgency) -> Self {

@@ -2,7 +2,6 @@
 
 use super::{API, CERT, ETCD, Watched};
 use hostkeel_tests::kubeadm::{Node, Program};
-use hostkeel_tests::wait;
 
 use crate::certs::fault_keys;
 
@@ -43,7 +42,8 @@ pub fn expiry_is_blamed_on_its_file(watched: &mut Watched) {
     let node = &watched.cluster.nodes[1];
     renew(node, "all", "23h");
     let found = watched.expect(1, CERT, "CertExpiring", "expires in 22h");
-    wait::until("each of the ten is a fault", || fault_keys(&watched.agents[1], CERT).len() == 10);
+    watched.expect(1, CERT, "CertExpiring", "9 others end with it");
+    assert_eq!(fault_keys(&watched.agents[1], CERT).len(), 1);
     assert!(found.message.contains(" in /etc/kubernetes/"));
     assert!(found.hint.contains("kubeadm certs renew all"));
     watched.expect(1, ETCD, "CertExpiring", "/etc/kubernetes/pki/");

@@ -67,7 +67,7 @@ const fn link(
 #[rustfmt::skip]
 pub const LINKS: &[Link] = &[
     link(&[Disk], BROKEN_DISK, &[Disk], BROKEN_DISK, When::SameDiskEarlier),
-    link(&[Certificates, Etcd, Endpoint], &[CertExpired], &[Certificates, Etcd, Endpoint], &[CertExpired], When::SameFileEarlier),
+    link(&[Certificates, Etcd, Endpoint], &[CertExpired, CertExpiring], &[Certificates, Etcd, Endpoint], &[CertExpired, CertExpiring], When::SameFileEarlier),
     link(&[EtcdPod, EtcdService, Etcd, Kubelet, Runtime, AllInOne], NO_ANSWER, &[Disk], BROKEN_DISK, When::HoldsItsData),
     link(&[TokenUser], &[CheckFailed], &[Disk], BROKEN_DISK, When::HoldsItsData),
     link(SERVERS, NO_ANSWER, &[Certificates], BAD_CERTIFICATE, When::IsItsFile),

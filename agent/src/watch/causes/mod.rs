@@ -117,17 +117,12 @@ impl Causes {
                     glob::Pattern::new(&data.to_string_lossy()).is_ok_and(|glob| glob.matches_path(key));
                 key.is_absolute() && (is_match || (self.same_disk)(data, key))
             }),
-            When::IsItsFile => symptom.part.files.iter().any(|file| {
-                let rest = cause.fault.key.strip_prefix(&*file.to_string_lossy());
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
-            }),
+            When::IsItsFile => symptom.part.files.iter().any(|file| cause.fault.files.contains(file)),
             When::IsItsToken => symptom.part.token.as_deref() == Some(cause.subject.name()),
             When::HasItsPort => symptom.part.port.is_none_or(|port| cause.part.port == Some(port)),
             When::IsItsEtcd => calls() && (cause.fault.cluster_wide || !symptom.part.has_other_etcds),
             When::LostQuorum => is_outage(cause),
-            When::SameFileEarlier => {
-                !key.as_os_str().is_empty() && cause.fault.key == symptom.fault.key && is_earlier_twin()
-            }
+            When::SameFileEarlier => cause.fault.is_twin(symptom.fault) && is_earlier(),
             When::SameDiskEarlier => {
                 is_earlier_twin() && key.is_absolute() && (self.same_disk)(Path::new(&symptom.fault.key), key)
             }

@@ -22,7 +22,7 @@ const CONFIG: &str = "watch_host = false
     program.kube-scheduler.manifest = 'kube-scheduler.yaml'";
 
 fn fault(subject: &'static str, reason: Reason, key: &str) -> (&'static str, Fault) {
-    (subject, Fault::new(reason, "", "").with_key(key))
+    (subject, Fault::new(reason, "", "").with_key(key).with_file(key.split(' ').next().unwrap()))
 }
 
 fn plain(subject: &'static str, reason: Reason) -> (&'static str, Fault) {
@@ -158,10 +158,12 @@ fn one_fault_that_two_subjects_see_has_one_root() {
     let disks = [fault("mount:/mnt/etcd", Full, "/mnt/etcd"), fault("mount:etcd", Full, "/var/lib/etcd")];
     assert_eq!(roots(&disks), ["mount:/mnt/etcd"]);
     assert_eq!(roots(&[disks[0].clone(), fault("mount:etcd", ReadOnly, "/var/lib/etcd")]).len(), 2);
-    assert_eq!(
-        roots(&["cert:all", "etcd:main"].map(|subject| fault(subject, CertExpired, "/a CN=a"))),
-        ["cert:all"]
-    );
+    for reason in [CertExpired, CertExpiring] {
+        let (_, batch) = fault("cert:all", reason, "/a CN=a");
+        let batch = ("cert:all", batch.with_file("/b"));
+        assert_eq!(roots(&[batch.clone(), fault("etcd:main", reason, "/b CN=b")]), ["cert:all"]);
+        assert_eq!(roots(&[batch, fault("etcd:main", reason, "/c CN=c")]).len(), 2);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::renewal;
-use crate::duration::{DAY, MINUTE, human};
+use crate::duration::{DAY, HOUR, MINUTE, human};
 use crate::health::{Fault, Gauge, Labels, Reason};
 use crate::remote::tls::Certificate;
 
@@ -20,6 +20,9 @@ pub enum WarnBefore {
     AtMost(Duration),
     Always(Duration),
 }
+
+/// An installer makes its certificates in one run, so they end within this time of each other.
+const ONE_RUN: Duration = HOUR;
 
 /// The clock of the host that issued a certificate may be a little ahead.
 const CLOCK_TOLERANCE: Duration = MINUTE;
@@ -34,7 +37,6 @@ pub struct Found {
 }
 
 impl Found {
-    /// It starts with the file's path, by which the table of causes finds the programs that use the file.
     pub fn key(&self) -> String {
         format!("{} {}", self.file.display(), self.certificate.subject).trim().into()
     }
@@ -113,7 +115,7 @@ fn latest_renewal(certificate: &Certificate) -> Duration {
     }
 }
 
-/// One fault for each certificate that is due, the earliest first.
+/// One fault for each certificate that is due, the earliest first. Those of one installer's run are one fault.
 pub fn judge(all: &[Found], warn_before: WarnBefore, now: Timestamp) -> Vec<Fault> {
     // Every kubeconfig has a copy of the CA. It counts once, under a file of its own if it has one.
     let mut copies = BTreeMap::<_, Vec<&Found>>::new();
@@ -128,9 +130,49 @@ pub fn judge(all: &[Found], warn_before: WarnBefore, now: Timestamp) -> Vec<Faul
             1 => format!("{}; 1 other file holds it too", found.describe(now)),
             others => format!("{}; {others} other files hold it too", found.describe(now)),
         };
-        Some(Fault::new(reason, message, found.hint(now)).with_key(found.key()))
+        let mut fault = Fault::new(reason, message, found.hint(now)).with_key(found.key());
+        fault.files = copies.iter().map(|copy| copy.file.clone()).collect();
+        Some((found.certificate.ends, fault))
     };
-    copies.into_values().filter_map(fault).collect()
+    join_runs(copies.into_values().filter_map(fault))
+}
+
+/// Each fault comes with its certificate's end, the earliest first.
+fn join_runs(faults: impl Iterator<Item = (Timestamp, Fault)>) -> Vec<Fault> {
+    let mut runs = Vec::<(Timestamp, Fault, usize)>::new();
+    for (ends, fault) in faults {
+        let run = runs.iter_mut().find(|(first_ends, first, _)| {
+            let has_same_cure = first.hint == fault.hint && renewal::renews_all(&fault.hint);
+            has_same_cure
+                && first.reason == fault.reason
+                && first_ends.duration_until(ends).unsigned_abs() <= ONE_RUN
+        });
+        match run {
+            Some((_, first, others)) => {
+                first.files.extend(fault.files);
+                *others += 1;
+            }
+            None => runs.push((ends, fault, 0)),
+        }
+    }
+    let counted = |(_, mut fault, others): (Timestamp, Fault, usize)| {
+        match others {
+            0 => {}
+            1 => fault.message += "; 1 other ends with it",
+            _ => fault.message += &format!("; {others} others end with it"),
+        }
+        fault
+    };
+    runs.into_iter().map(counted).collect()
+}
+
+/// A run's fault stays the same one while its certificates expire or are renewed one by one.
+pub fn keep_keys(faults: &mut [Fault], standing: &[Fault]) {
+    for fault in faults.iter_mut().filter(|fault| renewal::renews_all(&fault.hint)) {
+        if let Some(old) = standing.iter().find(|old| old.hint == fault.hint && old.is_twin(fault)) {
+            fault.key.clone_from(&old.key);
+        }
+    }
 }
 
 /// The time until [`reason`] could say something else.
@@ -151,7 +193,6 @@ pub fn figures(all: &[Found]) -> Vec<(Gauge, Labels, f64)> {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::duration::HOUR;
 
     pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 
@@ -218,6 +259,24 @@ pub mod tests {
         );
         assert!(faults[1].message.ends_with("1 other file holds it too"));
         assert_eq!(next_change(&all[0].certificate, WARN_BEFORE, NOW), Some(5 * HOUR));
+    }
+
+    #[test]
+    fn certificates_of_one_installers_run_are_one_fault_until_the_last_is_renewed() {
+        let all_in = |directory: &str| {
+            [5, 6, 99].map(|left| Found {
+                file: format!("{directory}/{left}.crt").into(),
+                ..found("CN=a", 9999, left)
+            })
+        };
+        assert_eq!(judge(&all_in("/srv/own"), WARN_BEFORE, NOW).len(), 3);
+        let all = all_in("/etc/kubernetes/pki");
+        let before = judge(&all, WARN_BEFORE, NOW);
+        assert_eq!(Vec::from_iter(before.iter().map(|fault| fault.files.len())), [2, 1]);
+        assert!(before[0].message.ends_with("1 other ends with it"));
+        let mut after = judge(&all[1..], WARN_BEFORE, NOW);
+        keep_keys(&mut after, &before);
+        assert_eq!([&after[0].key, &after[1].key], [&before[0].key, &before[1].key]);
     }
 
     #[test]

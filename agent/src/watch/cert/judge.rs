@@ -60,14 +60,15 @@ pub fn judge(seen: &Seen, warn_before: WarnBefore, now: Timestamp) -> Findings {
 
 fn unusable((path, error): (&PathBuf, &Error)) -> Fault {
     let fault = Fault::new(Reason::SourceMissing, error.to_string(), "Restore the file, or correct `paths`")
-        .with_key(path.display());
+        .with_key(path.display())
+        .with_file(path);
     if matches!(error, Error::Absent(_)) { fault.may_yet_arrive() } else { fault }
 }
 
 fn deleted((file, sign): &(PathBuf, String)) -> Fault {
     let message = format!("{} was deleted, but {sign}", file.display());
     let hint = "Restore the file. If it is no longer needed, remove its key too, and stop what uses it";
-    Fault::new(Reason::SourceMissing, message, hint).with_key(file.display()).may_yet_arrive()
+    Fault::new(Reason::SourceMissing, message, hint).with_key(file.display()).with_file(file).may_yet_arrive()
 }
 
 fn summary(all: &[Found], now: Timestamp) -> String {

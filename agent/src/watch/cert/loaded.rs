@@ -142,7 +142,11 @@ impl Holder {
             "Restart {name}, which reads the certificate inside a kubeconfig only as it starts. \
              After `kill {pid}`, the kubelet starts a static pod again"
         );
-        Some(Fault::new(reason, message, hint).with_key(format_args!("{kubeconfig} held by {name}")))
+        Some(
+            Fault::new(reason, message, hint)
+                .with_key(format_args!("{kubeconfig} held by {name}"))
+                .with_file(kubeconfig),
+        )
     }
 }
 

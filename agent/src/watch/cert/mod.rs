@@ -152,7 +152,9 @@ impl Watcher for CertWatcher {
     }
 
     fn judge(&self, seen: &Seen, now: &Now) -> Findings {
-        judge::judge(seen, self.config.warn_before, now.wall)
+        let mut findings = judge::judge(seen, self.config.warn_before, now.wall);
+        expiry::keep_keys(&mut findings.faults, &now.standing);
+        findings
     }
 
     async fn changed(&mut self) {

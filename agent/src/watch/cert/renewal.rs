@@ -31,6 +31,20 @@ const KOPS_PATHS: [&str; 5] = [
 /// A program that is given no serving certificate makes its own under such a name, with a CA, and never renews it.
 const SELF_MADE_FILES: [&str; 3] = ["kube-controller-manager.crt", "kube-scheduler.crt", "kubelet.crt"];
 
+const BY_RKE2: &str =
+    "Stop rke2-server, run `rke2 certificate rotate`, and start it again, on one node at a time";
+const BY_K3S: &str = "Stop k3s, run `k3s certificate rotate`, and start it again, on one node at a time";
+const BY_KOPS: &str =
+    "kops issues new ones when a node is replaced: run `kops rolling-update cluster --force --yes`";
+const BY_KUBESPRAY: &str = "Run kubespray's cluster.yml with `-e force_etcd_cert_refresh=true`";
+const BY_KUBEADM: &str =
+    "Run `kubeadm certs renew all`, then restart the control plane's static pods, on one node at a time";
+
+/// Whether the hint is an installer's one step for all of its certificates.
+pub fn renews_all(hint: &str) -> bool {
+    [BY_RKE2, BY_K3S, BY_KOPS, BY_KUBESPRAY, BY_KUBEADM].contains(&hint)
+}
+
 fn common_name(certificate: &Certificate) -> &str {
     certificate.subject.split([',', '+']).find_map(|part| part.trim().strip_prefix("CN=")).unwrap_or_default()
 }
@@ -58,17 +72,17 @@ pub fn hint(Found { certificate, file, .. }: &Found, now: Timestamp) -> &'static
     } else if certificate.is_ca {
         "This is a CA, which a renewal leaves as it is; follow your installer's steps for rotating a CA"
     } else if is_of("rke2") {
-        "Stop rke2-server, run `rke2 certificate rotate`, and start it again, on one node at a time"
+        BY_RKE2
     } else if is_of("k3s") {
-        "Stop k3s, run `k3s certificate rotate`, and start it again, on one node at a time"
+        BY_K3S
     } else if is_file_of_kops(file) {
-        "kops issues new ones when a node is replaced: run `kops rolling-update cluster --force --yes`"
+        BY_KOPS
     } else if file.starts_with("/etc/ssl/etcd/ssl") {
-        "Run kubespray's cluster.yml with `-e force_etcd_cert_refresh=true`"
+        BY_KUBESPRAY
     } else if is_kubelets(certificate) {
         kubelet_hint(file, certificate.ends < now)
     } else if file.starts_with("/etc/kubernetes") || is_made_by_kubeadm(certificate) {
-        "Run `kubeadm certs renew all`, then restart the control plane's static pods, on one node at a time"
+        BY_KUBEADM
     } else {
         "Renew it, and restart the programs that use it"
     }

@@ -116,7 +116,10 @@ impl Subjects {
             // Only the page of an outage leaves soon enough, and says enough, to stand for another outage.
             let is_as_urgent = !is_outage(symptom) || is_outage(fault);
             let is_paged = cause != subject && !self.is_silenced(cause);
-            is_paged && is_as_urgent && (is_expected(fault) || (fault.state == State::Fail && is_in_time))
+            let is_same_warning = fault.state == State::Warn && fault.is_twin(symptom);
+            let stands_for_it =
+                is_expected(fault) || is_same_warning || (fault.state == State::Fail && is_in_time);
+            is_paged && is_as_urgent && stands_for_it
         };
         let named = symptom.caused_by.as_ref().and_then(|cause| self.conditions.get(cause));
         if let Some(cause) = named.into_iter().flat_map(with_subject).find(explains) {

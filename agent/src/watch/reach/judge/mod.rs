@@ -77,7 +77,9 @@ fn expiring(attempt: &Attempt, now: &Now) -> Option<Fault> {
     };
     let has_file = !received.file.as_os_str().is_empty();
     let hint = if has_file { received.hint(now.wall) } else { "Renew the server's certificate" };
-    let fault = Fault::new(Reason::CertExpiring, received.describe(now.wall), hint).with_key(received.key());
+    let fault = Fault::new(Reason::CertExpiring, received.describe(now.wall), hint)
+        .with_key(received.key())
+        .with_file(&received.file);
     (now.wall..now.wall + WARN_BEFORE).contains(&received.certificate.ends).then_some(fault)
 }
 
