@@ -39,8 +39,8 @@ impl Case {
     /// Without an object in the namespace `a`, it is missing there.
     fn look(mut self, objects: &[Value]) -> Self {
         let source = Source::read(&self.config.from_files["k"], &self.config, None).unwrap();
-        let mut seen = Seen::default();
-        seen.sources = Sources { files: [("k".into(), source)].into(), ..Sources::default() };
+        let sources = Sources { files: [("k".into(), source)].into(), ..Sources::default() };
+        let mut seen = Seen { sources, ..Seen::default() };
         seen.may_write = true;
         for object in objects {
             let namespace = object["metadata"]["namespace"].as_str().unwrap_or("a");
