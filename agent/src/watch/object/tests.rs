@@ -40,8 +40,7 @@ impl Case {
     fn look(mut self, objects: &[Value]) -> Self {
         let source = Source::read(&self.config.from_files["k"], &self.config, None).unwrap();
         let sources = Sources { files: [("k".into(), source)].into(), ..Sources::default() };
-        let mut seen = Seen { sources, ..Seen::default() };
-        seen.may_write = true;
+        let mut seen = Seen { sources, may_write: true, ..Seen::default() };
         for object in objects {
             let namespace = object["metadata"]["namespace"].as_str().unwrap_or("a");
             let object = serde_json::from_value(object.clone()).unwrap();
