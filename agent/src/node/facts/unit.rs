@@ -68,15 +68,23 @@ impl Unit {
     }
 }
 
-/// Without quotes and comments.
+/// The flags of any other command, such as the `sh -c` in RKE2's `ExecStopPost=`, are not the program's.
+fn is_other_command(line: &str) -> bool {
+    let key = line.split('=').next().unwrap_or_default().trim();
+    key.starts_with("Exec") && key != "ExecStart"
+}
+
+/// Without quotes, comments and the unit's other commands.
 fn words_of(files: &Files, path: &Path) -> Vec<String> {
     let text = files.text(path).unwrap_or_default();
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
+    let joined = Vec::from_iter(lines).join("\n").replace("\\\n", " ");
+    let lines = joined.lines().filter(|line| !is_other_command(line));
     let pieces = lines.flat_map(|line| line.split(['\'', '"']).enumerate());
     // A quoted value, such as a cron schedule, stays whole. A quoted list of flags does not.
     let words = pieces.flat_map(|(index, piece)| {
         if index % 2 == 1 && !piece.contains(" --") {
-            vec![piece]
+            vec![piece.trim()]
         } else {
             piece.split_whitespace().collect()
         }

@@ -189,6 +189,30 @@ fn rke2s_settings_are_read_as_rke2_reads_them() {
 }
 
 #[test]
+fn only_the_flags_of_a_units_own_command_count() {
+    for (lines, cidr) in [
+        (
+            "ExecStart=/bin/rke2 server\nExecStopPost=-/bin/sh -c \"pgrep kubelet | xargs -r kill\"",
+            "10.1.0.0/16",
+        ),
+        ("ExecStartPre=/bin/install \\\n  -d /other\nExecStart=/bin/rke2 server", "10.1.0.0/16"),
+        (
+            "ExecStart=/bin/rke2 server \\\n  # a note\n  -c /other.yaml\nExecStop=/bin/sh -c true",
+            "10.2.0.0/16",
+        ),
+        (
+            "Environment=\"ARGS=--config=/other.yaml \\\n--debug \\\n\"\nExecStart=/bin/rke2 $ARGS",
+            "10.2.0.0/16",
+        ),
+    ] {
+        let mut node = server("rke2", "cluster-cidr: 10.1.0.0/16");
+        node.write("/other.yaml", "cluster-cidr: 10.2.0.0/16");
+        node.write("/etc/systemd/system/rke2-server.service", format!("[Service]\n{lines}\n"));
+        assert_eq!(node.config("").found("route.pods", "within"), cidr, "{lines}");
+    }
+}
+
+#[test]
 fn a_certificate_in_a_cert_dir_counts_only_where_it_is_served() {
     let mut node = server("rke2", "");
     for (program, flags) in [("kube-scheduler", ""), ("kube-apiserver", "--tls-cert-file=/tls/serving.crt")] {
