@@ -1,6 +1,6 @@
 //! Looks at a systemd service.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use url::Url;
 
@@ -63,15 +63,13 @@ impl UnitLooker {
         let kubelet = Kubelet::find().await;
         let stem = self.name.trim_end_matches(".service");
         let is_kubelet = self.name == kubelet::UNIT;
-        let runs_both = DISTRIBUTIONS.contains(&stem) && kubelet.kubeconfig.is_some();
-        let runtime = kubelet.socket.as_ref().filter(|socket| {
-            let is_own = |&(runtime, file): &(&str, &str)| runtime == stem && socket.ends_with(file);
-            runs_both || (RUNTIMES.iter().any(is_own) && !socket.starts_with("/run/k3s"))
-        });
+        let runtime = kubelet.socket.as_ref().filter(|socket| serves(stem, socket));
+        // With another data directory, the kubeconfig is not in its usual place.
+        let has_inner_kubelet =
+            DISTRIBUTIONS.contains(&stem) && (kubelet.kubeconfig.is_some() || runtime.is_some());
+        let runs_kubelet = is_kubelet || has_inner_kubelet;
         if part.running_since().is_some() {
-            if let Some(url) =
-                self.health.as_ref().or(kubelet.healthz.as_ref().filter(|_| is_kubelet || runs_both))
-            {
+            if let Some(url) = self.health.as_ref().or(kubelet.healthz.as_ref().filter(|_| runs_kubelet)) {
                 part.health = self.prober.ask(url, &[]).await;
             }
             if let Some(socket) = runtime.filter(|_| part.is_well()) {
@@ -86,7 +84,7 @@ impl UnitLooker {
         Ok(Look {
             process: unit.process,
             signs: Signs { replaced: started.or(awaits_join.then(Uptime::default)), renewed: None },
-            question: (kubelet.kubeconfig.clone().filter(|_| is_kubelet || runs_both))
+            question: (kubelet.kubeconfig.clone().filter(|_| runs_kubelet))
                 .map(|kubeconfig| Question::Node { kubeconfig }),
             parts: vec![part],
             target: Target::Unit { name: self.name.clone(), unit, awaits_join },
@@ -140,6 +138,15 @@ impl UnitLooker {
         if !self.exits.has(unit.restarts - 1) {
             self.exits.note(exit(unit.restarts - 1, ended), None);
         }
+    }
+}
+
+/// Whether this CRI socket is the unit's own. `stem` is the unit's name without its suffix.
+fn serves(stem: &str, socket: &Path) -> bool {
+    if socket.starts_with("/run/k3s") {
+        DISTRIBUTIONS.contains(&stem)
+    } else {
+        RUNTIMES.iter().any(|&(runtime, file)| runtime == stem && socket.ends_with(file))
     }
 }
 
@@ -209,6 +216,20 @@ mod tests {
             looker.note_exits(&unit, &state_of(&unit)).await;
         }
         looker.exits.describe(Part::new("", State::Failed)).crashes
+    }
+
+    #[test]
+    fn a_unit_is_judged_only_by_its_own_runtime() {
+        for (stem, socket, is_own) in [
+            ("containerd", "/run/containerd/containerd.sock", true),
+            ("containerd", "/run/k3s/containerd/containerd.sock", false),
+            ("containerd", "/run/crio/crio.sock", false),
+            ("rke2-server", "/run/k3s/containerd/containerd.sock", true),
+            ("k3s", "/run/containerd/containerd.sock", false),
+            ("kubelet", "/run/containerd/containerd.sock", false),
+        ] {
+            assert_eq!(serves(stem, socket.as_ref()), is_own, "{stem} {socket}");
+        }
     }
 
     #[tokio::test]
