@@ -22,8 +22,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A unit's properties take about 1 KiB.
 const MAX_LISTING: u64 = 1 << 20;
 
-/// While a unit's main process lives, only its settings can have changed.
-const MAX_AGE_WHILE_RUNNING: Duration = Duration::from_secs(25);
+/// How long a unit's settings are believed. While its main process lives, nothing else can have changed.
+const MAX_SETTINGS_AGE: Duration = Duration::from_secs(25);
 
 type Listing = Result<Arc<BTreeMap<String, Unit>>, String>;
 
@@ -34,14 +34,24 @@ static WANTED: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
 
 /// One `systemctl` serves all callers. `name` has its suffix, and no glob.
 pub async fn unit(name: &str) -> Result<Unit, String> {
-    lock(&WANTED).insert(name.into(), Instant::now());
-    let is_usable = |listing: &Listing, age| match listing.as_ref().map(|units| units.get(name)) {
-        Ok(None) => false,
-        Ok(Some(Unit { process: Some(process), active_state, .. })) if active_state == "active" => {
-            age < MAX_AGE_WHILE_RUNNING && process.is_running()
-        }
-        Ok(Some(unit)) if unit.load_state == "not-found" => age < MAX_AGE_WHILE_RUNNING,
+    let is_current = |unit: &Unit, age: Duration| match unit.process {
+        Some(process) if unit.active_state == "active" => age < MAX_SETTINGS_AGE && process.is_running(),
+        _ if unit.load_state == "not-found" => age < MAX_SETTINGS_AGE,
         _ => age < SECOND,
+    };
+    listed(name, is_current).await
+}
+
+/// As [`unit()`], for a caller that does not ask whether the unit runs.
+pub async fn settings(name: &str) -> Result<Unit, String> {
+    listed(name, |_, age| age < MAX_SETTINGS_AGE).await
+}
+
+async fn listed(name: &str, is_current: impl Fn(&Unit, Duration) -> bool) -> Result<Unit, String> {
+    lock(&WANTED).insert(name.into(), Instant::now());
+    let is_usable = |listing: &Listing, age: Duration| match listing {
+        Ok(units) => units.get(name).is_some_and(|unit| is_current(unit, age)),
+        Err(_) => age < SECOND,
     };
     let units = LISTING.get(is_usable, list()).await?;
     units.get(name).cloned().ok_or_else(|| format!("systemctl says nothing of {name}"))

@@ -17,7 +17,7 @@ pub async fn is_started_by_another(name: &str, unit: &Unit) -> bool {
         let may_start = |other: Unit| {
             other.load_state == "loaded" && (other.file_state != "disabled" || !other.started_by.is_empty())
         };
-        if other.ends_with(".target") || systemd::unit(other).await.map_or(true, may_start) {
+        if other.ends_with(".target") || systemd::settings(other).await.map_or(true, may_start) {
             return true;
         }
     }
