@@ -34,13 +34,14 @@ pub fn by_best_evidence(mut object: Object) -> Object {
     object
 }
 
-/// The latest moment that the last time in the file's name, or else in its folder's name, can mean.
+/// The latest moment that any time in the file's name, or else in its folder's name, can mean. An earlier one may be
+/// a part of the host's name.
 fn in_name(name: &str) -> Option<Timestamp> {
     name.rsplit('/').take(2).find_map(|step| {
         let follows_digit = |index: usize| step[..index].ends_with(|c: char| c.is_ascii_digit());
-        let digits = step.rmatch_indices(|c: char| c.is_ascii_digit()).map(|(index, _)| index);
-        let mut numbers = digits.filter(|&index| !follows_digit(index)).map(|index| &step[index..]);
-        numbers.find_map(|text| unix_time(text).or_else(|| calendar_time(text)))
+        let digits = step.match_indices(|c: char| c.is_ascii_digit()).map(|(index, _)| index);
+        let numbers = digits.filter(|&index| !follows_digit(index)).map(|index| &step[index..]);
+        numbers.filter_map(|text| unix_time(text).or_else(|| calendar_time(text))).max()
     })
 }
 
@@ -97,6 +98,7 @@ mod tests {
             ("2026-01-02T03:04:05Z-000001/etcd.backup.gz", "2026-01-02T03:04:05Z"),
             ("etcd-snapshot-node-20200101-1767323045.zip", "2026-01-02T03:04:05Z"),
             ("v2/Full-00000000-1500000000-1767323045.gz", "2026-01-02T03:04:05Z"),
+            ("etcd-20260102T030405Z-master-20200101.db", "2026-01-02T03:04:05Z"),
             ("snapshot-1767323045123.db", "2026-01-02T03:04:05Z"),
             ("etcd-20260102T030405Z.db", "2026-01-02T03:04:05Z"),
             ("2026-01-02T05:04:05+02:00.db", "2026-01-02T03:04:05Z"),
