@@ -77,7 +77,7 @@ pub async fn has_image(socket: &Path, image: &str) -> Result<bool, String> {
     Ok(!Message(&reply).part(1).0.is_empty())
 }
 
-fn parse_containers(reply: &[u8]) -> Vec<Container> {
+pub fn parse_containers(reply: &[u8]) -> Vec<Container> {
     let parse = |container: Message| {
         let label = |name: &str| {
             let entry = container.parts(8).find(|entry| entry.part(1).0 == name.as_bytes());

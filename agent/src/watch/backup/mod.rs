@@ -8,7 +8,7 @@ mod names;
 mod new_server;
 pub mod snapshot;
 mod source;
-mod tally;
+pub mod tally;
 mod url;
 pub mod verify;
 

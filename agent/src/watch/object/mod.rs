@@ -6,7 +6,7 @@ mod found;
 mod judge;
 mod look;
 mod owners;
-mod public;
+pub mod public;
 mod repair;
 mod source;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! `[program.NAME]`: says whether a service or a static pod runs, and if not, why. It only reads.
 
-mod causes;
+pub mod causes;
 mod cluster;
 pub mod config;
 mod container;
