@@ -5,6 +5,7 @@ pub mod cloud;
 pub mod feed;
 pub mod fstab;
 pub mod identity;
+pub mod kops;
 pub mod kubelet;
 pub mod mountinfo;
 pub mod paths;

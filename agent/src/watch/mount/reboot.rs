@@ -6,13 +6,11 @@ use crate::health::{Fault, Reason};
 use crate::host::disk::block::Block;
 use crate::host::disk::fstab::Declaration;
 use crate::host::disk::identity::{self, Device, DiskLocation};
+use crate::host::disk::kops;
 use crate::host::disk::mountinfo::{Entry, Table};
 
 /// The kernel hands out these names in the order in which it finds the disks.
 const CHANGING_NAMES: [&str; 6] = ["/dev/sd", "/dev/vd", "/dev/hd", "/dev/nvme", "/dev/dm-", "/dev/loop"];
-
-/// How kops's etcd-manager, which mounts its disks from a pod, begins their names.
-const KOPS_NAMES: [&str; 3] = ["master-", "hcloud-", "scw-"];
 
 /// `entry` holds `dir`. This blocks.
 pub fn fault(dir: &Path, entry: &Entry, table: &Table) -> Option<Fault> {
@@ -33,12 +31,12 @@ pub fn fault(dir: &Path, entry: &Entry, table: &Table) -> Option<Fault> {
     judge(entry, declaration.as_ref(), location, uuid).map(|fault| fault.with_key(dir.display()))
 }
 
-/// The initramfs mounts the root, which is at /sysroot on Fedora CoreOS.
+/// The initramfs mounts the root, which is at /sysroot on Fedora CoreOS. kops mounts its disks from a pod.
 fn needs_declaration(entry: &Entry, table: &Table) -> bool {
     let is_in_mnt =
         entry.point.parent().is_some_and(|dir| dir == Path::new("/mnt") || dir == Path::new("/mnt/disks"));
     let name = entry.point.file_name().unwrap_or_default().to_string_lossy();
-    let is_of_kops = is_in_mnt && KOPS_NAMES.iter().any(|start| name.starts_with(start));
+    let is_of_kops = is_in_mnt && kops::is_volume_name(&name);
     entry.is_disk()
         && !table.is_root_filesystem(entry)
         && *entry.point != *Path::new("/sysroot")
@@ -102,7 +100,8 @@ mod tests {
 3 1 8:48 / /mnt/master-vol-1 rw - ext4 /dev/sdd rw
 4 1 8:64 / /mnt/disks/hcloud-7 rw - ext4 /dev/sde rw
 5 1 0:9 / /in-memory rw - tmpfs tmpfs rw
-6 1 8:80 / /srv/master-etcd rw - ext4 /dev/sdf rw";
+6 1 8:80 / /srv/master-etcd rw - ext4 /dev/sdf rw
+7 1 8:96 / /mnt/linode-7 rw - ext4 /dev/sdg rw";
         Table::parse(text.as_bytes()).unwrap()
     }
 

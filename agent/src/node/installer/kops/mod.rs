@@ -6,6 +6,7 @@ mod consumers;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::host::disk::kops::volume_prefix;
 use crate::host::static_pod::Pod;
 use crate::node::facts::{Files, Node, Pods};
 use crate::node::sections::{cloud, cluster, etcd, routes};
@@ -36,10 +37,6 @@ const CERTIFICATES: [&str; 7] = [
 
 /// etcd-manager signs its own and etcd's certificates with these, each time that it starts.
 const MANAGER_CAS: [&str; 3] = ["etcd-clients-ca.crt", "etcd-manager-ca.crt", "etcd-peers-ca.crt"];
-
-/// How a volume's mount point begins, by `--volume-provider`. With any other provider it is `master-`.
-const VOLUME_PREFIXES: [(&str, &str); 3] =
-    [("hetzner", "hcloud-"), ("linode", "linode-"), ("scaleway", "scw-")];
 
 /// These share the API server's CA. Any other, such as Cilium's, has its own.
 const API_SERVER_CLUSTERS: [(&str, u16); 3] = [("main", 4001), ("events", 4002), ("leases", 4004)];
@@ -90,8 +87,7 @@ fn managers<'a>(node: &'a Node) -> Vec<Manager<'a>> {
 
 pub fn volumes(node: &Node) -> Option<Section> {
     let provider = node.pods.first("etcd-manager").and_then(|pod| pod.flag("volume-provider"));
-    let prefix =
-        VOLUME_PREFIXES.iter().find(|(own, _)| Some(*own) == provider).map_or("master-", |(_, own)| own);
+    let prefix = volume_prefix(provider);
     let mounted =
         |directory| node.files.names(directory).iter().filter(|name| name.starts_with(prefix)).count();
     let (in_mnt, in_disks) = (mounted("/mnt"), mounted("/mnt/disks"));
