@@ -111,8 +111,9 @@ const TABLE: &[Row] = table! {
     ["error creating storage factory", "Error creating leases", "Error: context deadline exceeded",
         "err=\"context deadline exceeded"], Nothing, Cluster,
         "it gets no answer from etcd or the API server", "Bring etcd and the API server back first";
-    ["leaderelection lost", "Leaderelection lost", "failed to wait for apiserver"], Nothing, Cluster,
-        "it has lost the API server", "Bring etcd and the API server back first";
+    ["leaderelection lost", "Leaderelection lost", "lost leadership", "failed to wait for apiserver",
+        "unable to load configmap based"], Nothing, Cluster, "it has lost the API server",
+        "Bring etcd and the API server back first";
     ["panic:", "fatal error:", "unexpected fault address"], Nothing, Database,
         "it panics", "Read the panic with `hostkeel status --logs`";
 };

@@ -129,6 +129,8 @@ fn what_a_new_node_would_not_cure_is_marked_as_the_clusters() {
         (answered(running(), not_ready("reason:NetworkPluginNotReady")), true),
         (unit(unhealthy(true)), true),
         (unit(waiting(9, "Error creating leases")), true),
+        (unit(waiting(9, "unable to load configmap based request-header-client-ca-file: EOF")), true),
+        (unit(waiting(9, "lost leadership, restarting kube-vip")), true),
         (unit(unhealthy(false)), false),
         (unit(waiting(9, "unknown flag")), false),
     ] {
