@@ -84,11 +84,7 @@ fn expiring(attempt: &Attempt, now: &Now) -> Option<Fault> {
 }
 
 /// Adds what is known of etcd and of the other API servers.
-fn in_context(mut fault: Fault, Seen { attempt, restart, outage }: &Seen) -> Fault {
-    let failed_checks = attempt.reply.as_ref().map_or(&[][..], |reply| &reply.failed_checks);
-    // A member on this host marks the Node by its own fault.
-    fault.cluster_wide =
-        !failed_checks.is_empty() && failed_checks.iter().all(|name| name.starts_with("etcd"));
+fn in_context(mut fault: Fault, Seen { restart, outage, .. }: &Seen) -> Fault {
     match (outage, restart) {
         (Some(answers), _) => {
             fault.message = format!("{}; no other API server is ready: {answers}", fault.message);

@@ -136,13 +136,7 @@ fn a_planned_restart_excuses_an_api_server_unless_no_other_is_ready() {
 }
 
 #[test]
-fn an_api_server_that_only_lacks_etcd_does_not_mark_its_node() {
-    for (checks, is_cluster_wide) in [(["etcd", "etcd-readiness"], true), (["etcd", "informer-sync"], false)]
-    {
-        let reply = Some(Reply { status: 500, failed_checks: checks.map(String::from).into() });
-        assert_eq!(
-            findings(Attempt { reply, ..answered("/readyz", 500) }).faults[0].cluster_wide,
-            is_cluster_wide
-        );
-    }
+fn a_local_api_server_that_lacks_etcd_can_be_explained_by_the_local_member() {
+    let reply = Some(Reply { status: 500, failed_checks: vec!["etcd".into(), "etcd-readiness".into()] });
+    assert!(!findings(Attempt { reply, ..answered("/readyz", 500) }).faults[0].cluster_wide);
 }
