@@ -33,6 +33,7 @@ pub fn judge(config: &Reach, seen: &Seen, now: &Now) -> Findings {
         .faults
         .extend(of_server.map(|fault| if attempt.is_local() { fault } else { fault.cluster_wide() }));
 
+    findings.is_partial = findings.reasons().contains(&Reason::CheckFailed);
     findings.figures = expiry::figures(&attempt.presented);
     if let Some(received) = &attempt.received {
         // The server's certificate is the series with no further label.

@@ -55,6 +55,7 @@ fn the_step_and_its_error_give_the_reason() {
     ] {
         let found = findings(failed(step, cause, route));
         assert_eq!(found.reasons(), [expected], "{found:?}");
+        assert_eq!(found.is_partial, expected == Reason::CheckFailed, "{found:?}");
         assert!(!found.faults[0].message.contains("hush") && !found.faults[0].hint.is_empty());
     }
 }
