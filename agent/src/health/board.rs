@@ -158,6 +158,7 @@ impl Board {
             let standing = old.as_ref().and_then(|old| old.find(fault));
             fault.since = standing.map(|standing| standing.since).or(past.resumed(fault)).unwrap_or(now);
             fault.caused_by = standing.and_then(|standing| standing.caused_by.clone());
+            fault.direct_cause = standing.and_then(|standing| standing.direct_cause.clone());
         }
         entries.sort_by_key(|fault| (std::cmp::Reverse(fault.state), fault.reason));
         let worst = entries.remove(0);
@@ -181,12 +182,12 @@ impl Board {
         let (mut all, direct) = (self.conditions.borrow_mut(), self.direct_cause.borrow());
         let mut changed = Vec::new();
         for condition in all.values().filter(|condition| condition.reason != Reason::Ok) {
-            let root = |fault| causes::root(&condition.subject, fault, &all, &**direct);
-            let roots = Vec::from_iter(condition.entries().map(root));
-            if !condition.entries().map(|fault| &fault.caused_by).eq(&roots) {
-                let mut now = condition.clone();
-                let faults = [&mut now.worst].into_iter().chain(&mut now.others);
-                faults.zip(roots).for_each(|(fault, root)| fault.caused_by = root);
+            let mut now = condition.clone();
+            for fault in [&mut now.worst].into_iter().chain(&mut now.others) {
+                (fault.direct_cause, fault.caused_by) =
+                    causes::direct_and_root(&condition.subject, fault, &all, &**direct).unzip();
+            }
+            if now != *condition {
                 changed.push(now);
             }
         }

@@ -11,12 +11,12 @@ pub type Conditions = BTreeMap<Subject, Condition>;
 pub type DirectCause = dyn for<'a> Fn(&Subject, &Fault, &'a Conditions) -> Option<(&'a Subject, &'a Fault)>;
 
 /// Follows the direct causes to their end. A warning is a cause only where no failure is, since it pages later.
-pub(super) fn root(
+pub(super) fn direct_and_root(
     subject: &Subject,
     fault: &Fault,
     all: &Conditions,
     direct: &DirectCause,
-) -> Option<Subject> {
+) -> Option<(Subject, Subject)> {
     let mut chain = vec![(subject, fault)];
     while let Some(&(subject, fault)) = chain.last()
         && let Some((next_subject, next)) = direct(subject, fault, all)
@@ -30,7 +30,8 @@ pub(super) fn root(
         }
         chain.push((next_subject, next));
     }
-    chain.last().map(|(root, _)| *root).filter(|root| *root != subject).cloned()
+    let (first, root) = (chain.get(1)?.0, chain.last()?.0);
+    (root != subject).then(|| (first.clone(), root.clone()))
 }
 
 #[cfg(test)]
@@ -62,6 +63,7 @@ mod tests {
         assert_eq!(causes(&board), ["api<etcd", "etcd<mount", "mount<"]);
         post("mount", "", Reason::Full);
         assert_eq!(causes(&board), ["mount<", "api<mount", "etcd<mount"]);
+        assert_eq!(board.conditions()[1].direct_cause, Some(Subject::new("etcd", "mount")));
         board.reporter(Subject::new("mount", "")).post(Findings::default());
         board.reporter(Subject::new("etcd", "mount")).retain(|_| false);
         assert_eq!(causes(&board), ["api<", "mount<"]);

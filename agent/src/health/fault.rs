@@ -63,6 +63,9 @@ pub struct Fault {
     /// The subject whose fault explains this one. The board sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caused_by: Option<Subject>,
+    /// The first step on the way to `caused_by`. The board sets it.
+    #[serde(skip)]
+    pub direct_cause: Option<Subject>,
     /// Replacing this node would not end the fault, so it never marks the Node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cluster_wide: bool,
@@ -91,6 +94,7 @@ impl Fault {
             message: message.into(),
             hint: hint.into(),
             caused_by: None,
+            direct_cause: None,
             cluster_wide: false,
             urgency: Urgency::Usual,
             files: Vec::new(),

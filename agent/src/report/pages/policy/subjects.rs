@@ -121,8 +121,10 @@ impl Subjects {
                 is_expected(fault) || is_same_warning || (fault.state == State::Fail && is_in_time);
             is_paged && is_as_urgent && stands_for_it
         };
-        let named = symptom.caused_by.as_ref().and_then(|cause| self.conditions.get(cause));
-        if let Some(cause) = named.into_iter().flat_map(with_subject).find(explains) {
+        // Where the root is old or silenced, its first symptom is paged, and stands for the later ones.
+        let named = symptom.caused_by.iter().chain(&symptom.direct_cause);
+        let named = named.filter_map(|cause| self.conditions.get(cause));
+        if let Some(cause) = named.flat_map(with_subject).find(explains) {
             return Some(cause);
         }
         // Lost quorum and this node's dead member are one incident.

@@ -110,3 +110,16 @@ fn lost_quorum_stands_for_the_dead_member_of_this_node_until_quorum_is_back() {
     node.set(ETCD, [symptom(Unhealthy, "program:etcd").with_key("member")]).wait(60);
     node.expect(&["115 +program:etcd CrashLooping"]);
 }
+
+#[test]
+fn symptoms_of_an_old_or_silenced_cause_are_still_one_page() {
+    let causes: [fn(&mut Node) -> &mut Node; 2] =
+        [|node| node.set(DISK, [fault(Full)]), |node| node.set_silenced(DISK, [fault(Full)])];
+    for cause in causes {
+        let mut node = Node::new();
+        cause(&mut node).wait(700).log.clear();
+        node.set(ETCD, [symptom(Unhealthy, DISK)]);
+        node.set(API, [Fault { direct_cause: Some(subject(ETCD)), ..symptom(Refused, DISK) }]);
+        node.wait(100).expect(&["730 +etcd:main Unhealthy"]);
+    }
+}
