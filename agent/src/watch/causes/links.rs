@@ -32,6 +32,7 @@ pub enum When {
 }
 
 const BROKEN_DISK: &[Reason] = &[DeviceGone, NotMounted, WrongDevice, Hung, ReadOnly, IoError, Full];
+const WEAK_DISK: &[Reason] = &[LowSpace, SlowDisk, FsErrors];
 const BAD_CERTIFICATE: &[Reason] = &[CertExpired, SourceMissing];
 const NO_TOKEN: &[Reason] = &[Rejected, Expired, Missing];
 const STOPPED: &[Reason] = &[NotRunning, CrashLooping];
@@ -67,6 +68,7 @@ const fn link(
 #[rustfmt::skip]
 pub const LINKS: &[Link] = &[
     link(&[Disk], BROKEN_DISK, &[Disk], BROKEN_DISK, When::SameDiskEarlier),
+    link(&[Disk], WEAK_DISK, &[Disk], WEAK_DISK, When::SameDiskEarlier),
     link(&[Certificates, Etcd, Endpoint], &[CertExpired, CertExpiring], &[Certificates, Etcd, Endpoint], &[CertExpired, CertExpiring], When::SameFileEarlier),
     link(&[EtcdPod, EtcdService, Etcd, Kubelet, Runtime, AllInOne], NO_ANSWER, &[Disk], BROKEN_DISK, When::HoldsItsData),
     link(&[TokenUser], &[CheckFailed], &[Disk], BROKEN_DISK, When::HoldsItsData),
@@ -87,5 +89,6 @@ pub const LINKS: &[Link] = &[
     link(&[Kubelet, ClusterReader], &[NodeNotReady, CheckFailed], &[ApiServer], DOWN, When::Always),
 
     link(&[Etcd], SLOW, &[Disk], &[SlowDisk], When::HoldsItsData),
+    link(&[Etcd], &[SlowDisk], &[Disk], &[SlowDisk], When::HoldsItsData),
     link(SERVERS, SLOW, &[Host], &[LowMemory, OomKilled, CpuStarved, NearLimit], When::Always),
 ];

@@ -179,3 +179,13 @@ fn a_starved_host_explains_a_slow_answer_and_not_a_crash() {
     assert_eq!(roots(&[starved.clone(), plain("reach:apiserver", TimedOut)]), ["host:memory"]);
     assert_eq!(roots(&[starved, plain("program:kube-scheduler", CrashLooping)]).len(), 2);
 }
+
+#[test]
+fn one_warning_of_a_disk_that_two_subjects_see_has_one_root() {
+    for (reason, first, second) in [
+        (LowSpace, ("mount:/mnt/etcd", "/mnt/etcd"), ("mount:etcd", "/var/lib/etcd")),
+        (SlowDisk, ("mount:etcd", "/var/lib/etcd"), ("etcd:main", "")),
+    ] {
+        assert_eq!(roots(&[first, second].map(|(subject, key)| fault(subject, reason, key))), [first.0]);
+    }
+}

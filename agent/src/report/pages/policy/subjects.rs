@@ -116,9 +116,9 @@ impl Subjects {
             // Only the page of an outage leaves soon enough, and says enough, to stand for another outage.
             let is_as_urgent = !is_outage(symptom) || is_outage(fault);
             let is_paged = cause != subject && !self.is_silenced(cause);
-            let is_same_warning = fault.state == State::Warn && fault.is_twin(symptom);
-            let stands_for_it =
-                is_expected(fault) || is_same_warning || (fault.state == State::Fail && is_in_time);
+            let stands_for_it = is_expected(fault)
+                || is_same_warning(fault, symptom)
+                || (fault.state == State::Fail && is_in_time);
             is_paged && is_as_urgent && stands_for_it
         };
         // Where the root is old or silenced, its first symptom is paged, and stands for the later ones.
@@ -153,6 +153,14 @@ impl Subjects {
         let mut owners = self.conditions.values().filter(|owner| subject.is_reported_by(&owner.subject));
         owners.all(|owner| is_whole(owner) && !may_be_found)
     }
+}
+
+/// Whether the cause's subject has only seen the same thing first.
+fn is_same_warning(cause: &Fault, symptom: &Fault) -> bool {
+    let are_warnings = cause.state == State::Warn && symptom.state == State::Warn;
+    let is_same_disk =
+        symptom.files.is_empty() && cause.reason == symptom.reason && !is_no_answer(cause.reason);
+    are_warnings && (is_same_disk || cause.is_twin(symptom))
 }
 
 fn with_subject(condition: &Condition) -> impl Iterator<Item = (&Subject, &Fault)> {

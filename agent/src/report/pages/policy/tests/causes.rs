@@ -123,3 +123,20 @@ fn symptoms_of_an_old_or_silenced_cause_are_still_one_page() {
         node.wait(100).expect(&["730 +etcd:main Unhealthy"]);
     }
 }
+
+#[test]
+fn a_warning_that_two_subjects_see_is_one_page() {
+    for (reason, seconds) in [(FsErrors, 0), (SlowDisk, 600)] {
+        let mut node = Node::new();
+        node.set(DISK, [fault(reason)]).wait(700).set(ETCD, [symptom(reason, DISK)]).wait(700);
+        node.expect(&[&format!("{seconds} +mount:etcd {reason}")]);
+    }
+}
+
+#[test]
+fn a_failure_is_paged_although_another_subject_has_it_as_a_warning() {
+    let mut node = Node::new();
+    node.set("cert:all", [Fault { state: State::Warn, ..fault(CertExpired).with_file("/a") }]);
+    node.set(ETCD, [symptom(CertExpired, "cert:all").with_file("/a")]);
+    node.expect(&["0 +cert:all CertExpired", "0 +etcd:main CertExpired"]);
+}
