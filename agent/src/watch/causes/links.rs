@@ -23,9 +23,14 @@ pub enum When {
     IsItsToken,
     /// The symptom's subject asks the port that the cause's subject serves.
     HasItsPort,
+    /// The same, and planned work explains the cause.
+    IsBeingReplaced,
+    /// The cause's subject asks the member that the symptom's subject runs, and that is not being replaced.
+    IsItsMember,
     /// The API server uses that etcd, and no other member can stand in.
     IsItsEtcd,
-    LostQuorum,
+    /// etcd has lost its quorum, or no API server is ready.
+    IsOutage,
     /// Two subjects have seen one fault. The first to see it pages.
     SameFileEarlier,
     SameDiskEarlier,
@@ -80,11 +85,13 @@ pub const LINKS: &[Link] = &[
     link(&[Etcd, Endpoint], NO_ANSWER, &[AllInOne], STOPPED, When::Always),
 
     link(&[Etcd], NO_ANSWER, &[EtcdPod, EtcdService], STOPPED, When::HasItsPort),
-    link(&[EtcdPod, EtcdService], &[Unhealthy], &[Etcd], &[Unhealthy, Alarm], When::HasItsPort),
+    link(&[Etcd], NO_ANSWER, &[EtcdPod, EtcdService], &[Unhealthy], When::IsBeingReplaced),
+    link(&[EtcdPod, EtcdService], &[Unhealthy], &[Etcd], &[Unhealthy, Alarm], When::IsItsMember),
     link(&[ApiServer, Endpoint], NO_ANSWER, &[Etcd], &[Unhealthy], When::IsItsEtcd),
     link(&[ApiServer], NO_ANSWER, &[EtcdPod, EtcdService], DOWN, When::IsItsEtcd),
-    link(API_CLIENTS, NO_ANSWER, &[Etcd], &[Unhealthy], When::LostQuorum),
+    link(API_CLIENTS, NO_ANSWER, &[Etcd], &[Unhealthy], When::IsOutage),
     link(&[Endpoint], NO_ANSWER, &[ApiServer], DOWN, When::HasItsPort),
+    link(&[Endpoint], NO_ANSWER, &[Endpoint], NO_ANSWER, When::IsOutage),
     link(&[Controller], NO_ANSWER, &[ApiServer], DOWN, When::Always),
     link(&[Kubelet, ClusterReader], &[NodeNotReady, CheckFailed], &[ApiServer], DOWN, When::Always),
 

@@ -110,6 +110,7 @@ impl Causes {
         let is_earlier = || (cause.fault.since, cause.subject) < (symptom.fault.since, symptom.subject);
         let is_earlier_twin = || cause.fault.reason == symptom.fault.reason && is_earlier();
         let calls = || cause.part.port.is_some_and(|port| symptom.part.etcd_ports.contains(&port));
+        let has_its_port = || symptom.part.port.is_none_or(|port| cause.part.port == Some(port));
         match when {
             When::Always => true,
             When::HoldsItsData => symptom.part.data.as_ref().is_some_and(|data| {
@@ -119,9 +120,11 @@ impl Causes {
             }),
             When::IsItsFile => symptom.part.files.iter().any(|file| cause.fault.files.contains(file)),
             When::IsItsToken => symptom.part.token.as_deref() == Some(cause.subject.name()),
-            When::HasItsPort => symptom.part.port.is_none_or(|port| cause.part.port == Some(port)),
-            When::IsItsEtcd => calls() && (cause.fault.cluster_wide || !symptom.part.has_other_etcds),
-            When::LostQuorum => is_outage(cause),
+            When::HasItsPort => has_its_port(),
+            When::IsBeingReplaced => has_its_port() && cause.fault.urgency == Urgency::Expected,
+            When::IsItsMember => has_its_port() && symptom.fault.urgency != Urgency::Expected,
+            When::IsItsEtcd => calls() && (is_outage(cause) || !symptom.part.has_other_etcds),
+            When::IsOutage => is_outage(cause),
             When::SameFileEarlier => cause.fault.is_twin(symptom.fault) && is_earlier(),
             When::SameDiskEarlier => {
                 is_earlier_twin() && key.is_absolute() && (self.same_disk)(Path::new(&symptom.fault.key), key)

@@ -189,3 +189,24 @@ fn one_warning_of_a_disk_that_two_subjects_see_has_one_root() {
         assert_eq!(roots(&[first, second].map(|(subject, key)| fault(subject, reason, key))), [first.0]);
     }
 }
+
+#[test]
+fn one_external_member_does_not_explain_an_api_server_that_has_others() {
+    let faults =
+        [elsewhere(fault("etcd:main", Unhealthy, "member")), plain("program:kube-apiserver", CrashLooping)];
+    assert_eq!(roots_with("https://a:2379,https://b:2379", &faults).len(), 2);
+}
+
+#[test]
+fn a_cluster_with_no_ready_api_server_explains_its_load_balancer() {
+    let faults = [elsewhere(plain("reach:cluster", Refused)), outage(plain("reach:apiserver", Refused))];
+    assert_eq!(roots(&faults), ["reach:apiserver"]);
+}
+
+#[test]
+fn an_etcd_that_runs_explains_its_member_only_while_it_is_being_replaced() {
+    for (urgency, root) in [(Urgency::Usual, "etcd:main"), (Urgency::Expected, "program:etcd")] {
+        let program = ("program:etcd", Fault::new(Unhealthy, "", "").with_urgency(urgency));
+        assert_eq!(roots(&[program, fault("etcd:main", Unhealthy, "member")]), [root]);
+    }
+}
