@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use subjects::Subjects;
+use subjects::{Subjects, is_expected};
 use timer::Timer;
 use waits::{OUTAGE_WAIT, is_no_answer};
 
@@ -146,7 +146,7 @@ impl Policy {
             {
                 queue.push(Page::new(alert.clone(), Some(self.recovery(id, situation)), keeps_pages));
                 for timed in Timed::all_of(id) {
-                    self.timers.entry(timed).and_modify(Timer::note_recovery);
+                    self.timers.entry(timed).and_modify(Timer::forget_spans);
                 }
             }
         }
@@ -182,6 +182,7 @@ impl Policy {
         };
         let mut standing = AllStanding::new();
         let mut is_held_by_timer = BTreeMap::new();
+        let mut explained_by_plans = BTreeSet::new();
         for (id, subject, fault) in faults {
             let root = subjects.root_cause(subject, fault, &began).filter(|_| !rules.every_change);
             let cause = root.map(|(subject, fault)| AlertId::new(subject, fault));
@@ -189,10 +190,18 @@ impl Policy {
             for timed in Timed::all_of(&id) {
                 *is_held_by_timer.entry(timed).or_insert(true) &= is_held;
             }
+            // An endpoint stops answering some time before its program is seen to be replaced.
+            if root.is_some_and(|(_, cause)| is_expected(cause)) {
+                explained_by_plans.extend(Timed::all_of(&id));
+            }
             standing.insert(id, Standing { fault: fault.clone(), cause, is_held });
         }
         timers.retain(|timed, timer| {
-            timer.advance(*now, is_held_by_timer.get(timed).copied(), timed.wait(rules));
+            let is_held = is_held_by_timer.get(timed).copied();
+            timer.advance(*now, is_held, timed.wait(rules));
+            if is_held == Some(true) && explained_by_plans.contains(timed) {
+                timer.forget_spans();
+            }
             timer.is_needed(*now, timed.wait(rules))
         });
         standing

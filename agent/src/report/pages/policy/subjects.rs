@@ -167,6 +167,6 @@ fn with_subject(condition: &Condition) -> impl Iterator<Item = (&Subject, &Fault
     condition.faults().map(|fault| (&condition.subject, fault))
 }
 
-fn is_expected(fault: &Fault) -> bool {
+pub fn is_expected(fault: &Fault) -> bool {
     fault.urgency == Urgency::Expected || fault.reason == Reason::Restarting
 }

@@ -73,8 +73,8 @@ impl Timer {
         self.paged_at.push(now);
     }
 
-    /// What was paged does not count towards the next page.
-    pub fn note_recovery(&mut self) {
+    /// What was paged, or is explained by planned work, does not count towards the next page.
+    pub fn forget_spans(&mut self) {
         self.spans.clear();
         self.is_counting = false;
     }

@@ -140,3 +140,12 @@ fn a_failure_is_paged_although_another_subject_has_it_as_a_warning() {
     node.set(ETCD, [symptom(CertExpired, "cert:all").with_file("/a")]);
     node.expect(&["0 +cert:all CertExpired", "0 +etcd:main CertExpired"]);
 }
+
+#[test]
+fn the_time_before_a_program_is_seen_to_be_replaced_does_not_count() {
+    let mut node = Node::new();
+    node.set(API, [fault(Refused)]).wait(25);
+    node.set("program:api", [fault(NotRunning).with_urgency(Urgency::Expected)]);
+    node.set(API, [symptom(Refused, "program:api")]).wait(60);
+    node.set("program:api", []).set(API, [fault(BadStatus)]).wait(15).set(API, []).wait(600).expect(&[]);
+}
