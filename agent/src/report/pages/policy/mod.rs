@@ -170,7 +170,9 @@ impl Policy {
             faults.extend(paged.map(|fault| (AlertId::new(subject, fault), subject, fault)));
         }
         for (id, _, fault) in &faults {
-            let since = situation.uptime_at(fault.since);
+            // A missing answer has lasted through its grace already, and its page must leave within a minute.
+            let grace = if is_no_answer(fault.reason) { fault.grace } else { Duration::ZERO };
+            let since = Uptime(situation.uptime_at(fault.since).0.saturating_sub(grace));
             for timed in Timed::all_of(id) {
                 let wait = timed.wait(rules);
                 timers.entry(timed).or_insert_with(|| Timer::new(since)).note_standing(since, wait);

@@ -149,3 +149,12 @@ fn a_receiver_is_told_of_the_failure_of_another_and_not_of_its_own() {
     node.set("notify:own", [fault(NotifyFailed)]).set("notify:other", [fault(NotifyFailed)]);
     node.wait(700).expect(&["600 +notify:other NotifyFailed"]);
 }
+
+#[test]
+fn the_grace_of_a_missing_answer_is_a_part_of_its_wait() {
+    for (reason, seconds) in [(Unhealthy, 15), (CpuStarved, 600)] {
+        let mut node = Node::new();
+        node.set(API, [fault(reason).after_grace(15 * SECOND)]).wait(700);
+        node.expect(&[&format!("{seconds} +{API} {reason}")]);
+    }
+}
