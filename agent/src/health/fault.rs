@@ -32,7 +32,8 @@ impl Display for State {
 }
 
 /// What a watcher knows about how soon a fault should page.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Urgency {
     /// The reason decides.
     #[default]
@@ -43,6 +44,12 @@ pub enum Urgency {
     Overdue,
     /// A cluster of several members has lost quorum, or has no ready API server. Nothing excuses that.
     Outage,
+}
+
+impl Urgency {
+    fn is_usual(&self) -> bool {
+        *self == Self::Usual
+    }
 }
 
 /// A fault begins and ends by itself. Within a subject, its reason and its key identify it.
@@ -69,7 +76,7 @@ pub struct Fault {
     /// Replacing this node would not end the fault, so it never marks the Node.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cluster_wide: bool,
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Urgency::is_usual")]
     pub urgency: Urgency,
     /// The certificate files that it is about. They show which other faults it explains.
     #[serde(skip)]

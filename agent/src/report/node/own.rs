@@ -2,7 +2,7 @@
 //! `status --this-node` share this rule.
 
 use crate::config::Subject;
-use crate::health::{Condition, Fault, Reason};
+use crate::health::{Condition, Fault, Reason, Urgency};
 
 const OWN_KINDS: [&str; 9] =
     ["token", "mount", "file", "cert", "route", "consumer", "etcd", "program", "host"];
@@ -10,7 +10,7 @@ const OWN_KINDS: [&str; 9] =
 /// These hold on all nodes at once, and replacing one does not end them.
 const CLUSTER_REASONS: [Reason; 2] = [Reason::Alarm, Reason::NoLeader];
 
-/// `all` without the faults of the cluster, and without the subjects that have only such faults. Worst first.
+/// `all` without the faults of the cluster or of planned work, and without the subjects that have only such faults. Worst first.
 pub fn own_conditions(all: &[Condition]) -> Vec<Condition> {
     let own_part = |condition: &Condition| {
         let mut own = condition.entries().filter(|fault| is_own(&condition.subject, fault, all)).cloned();
@@ -27,6 +27,7 @@ fn is_own<'a>(mut subject: &'a Subject, mut fault: &'a Fault, all: &'a [Conditio
     for _ in 0..all.len() {
         if !OWN_KINDS.contains(&subject.kind())
             || fault.cluster_wide
+            || fault.urgency == Urgency::Expected
             || CLUSTER_REASONS.contains(&fault.reason)
         {
             return false;
@@ -74,6 +75,16 @@ mod tests {
         ] {
             let own = own_conditions(&all);
             assert_eq!(Vec::from_iter(own.iter().map(|own| own.subject.kind())), expected, "{all:?}");
+        }
+    }
+
+    #[test]
+    fn planned_work_and_its_symptoms_mark_no_node_also_as_a_command_sees_them() {
+        for (urgency, marked) in [(Urgency::Expected, 0), (Urgency::Usual, 2)] {
+            let all =
+                [condition("program", fault(NotRunning).with_urgency(urgency)), symptom("etcd", "program")];
+            let all: Vec<Condition> = serde_json::from_value(serde_json::json!(all)).unwrap();
+            assert_eq!(own_conditions(&all).len(), marked);
         }
     }
 
