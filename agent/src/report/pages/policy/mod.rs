@@ -227,6 +227,17 @@ impl Policy {
         if *is_held || (self.subjects.is_leaving(situation) && (situation.is_stopping || !is_outage)) {
             return false;
         }
+        // After a restart of the agent, a symptom may be found before its cause, which was paged long ago.
+        let may_explain = |other: &AlertId| {
+            other.subject != id.subject && (is_no_answer(id.reason) || other.reason == id.reason)
+        };
+        if situation.is_starting
+            && !is_outage
+            && self.subjects.any_is_pending()
+            && open.keys().any(may_explain)
+        {
+            return false;
+        }
         // Once a subject is paged for giving no answer, another way of giving none must last by itself.
         let is_second = open.keys().any(|open| open.subject == id.subject && is_no_answer(open.reason));
         let timed = if is_second { Timed::Fault(id.clone()) } else { Timed::shared_by(id) };

@@ -73,6 +73,10 @@ impl Subjects {
             .is_some_and(|&(_, at)| situation.is_stopping || situation.now - at < TIME_TO_LEAVE)
     }
 
+    pub fn any_is_pending(&self) -> bool {
+        self.conditions.values().any(|condition| condition.reason == Reason::Pending)
+    }
+
     pub fn is_silenced(&self, subject: &Subject) -> bool {
         self.conditions.get(subject).is_some_and(|condition| condition.silenced_until.is_some())
     }

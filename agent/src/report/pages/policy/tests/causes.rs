@@ -149,3 +149,19 @@ fn the_time_before_a_program_is_seen_to_be_replaced_does_not_count() {
     node.set(API, [symptom(Refused, "program:api")]).wait(60);
     node.set("program:api", []).set(API, [fault(BadStatus)]).wait(15).set(API, []).wait(600).expect(&[]);
 }
+
+#[test]
+fn after_a_restart_of_the_agent_a_symptom_waits_until_its_cause_is_judged() {
+    for (cause_stands, pages) in [(true, &[][..]), (false, &["105 +reach:apiserver Refused"])] {
+        let mut node = Node::new();
+        let old = node.condition(API, [fault(Refused)]);
+        node.set(DISK, [fault(Full)]).set(API, [symptom(Refused, DISK)]).wait(100).log.clear();
+        node.restart_agent().situation.is_starting = true;
+        node.set_partial(DISK, Pending).observe(old).wait(5).expect(&[]);
+        if cause_stands {
+            node.set(API, [symptom(Refused, DISK)]).set(DISK, [fault(Full)]);
+        }
+        node.situation.is_starting = false;
+        node.step().expect(pages);
+    }
+}
