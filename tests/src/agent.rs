@@ -153,6 +153,16 @@ impl Agent {
         if self.launcher.is_empty() { pid } else { first_child(pid).expect("the agent runs") }
     }
 
+    /// The daemon's peak memory in MiB, without its code: a debug binary maps 40 MiB, and the shipped one 8.
+    pub fn peak_data_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = |name| {
+            let value = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+            value.trim_end_matches("kB").trim().parse::<u64>().unwrap()
+        };
+        kib("VmHWM:").saturating_sub(kib("RssFile:")) >> 10
+    }
+
     /// Writes a new config, and waits until the daemon has taken or refused it.
     pub fn reload(&self, config: &str) {
         let reloads = || self.log().matches("reload").count();

@@ -7,12 +7,12 @@ use hostkeel_tests::sandbox;
 use hostkeel_tests::server::Response;
 use serde_json::json;
 
+use super::PODS;
 use super::arm::Arm;
 use super::neutron_doubt::cloud;
-use super::{PODS, peak_mib};
 
 #[test]
-fn no_reply_from_azure_takes_the_agent_past_48_mib() {
+fn no_reply_from_azure_takes_24_mib_of_memory() {
     sandbox::isolated(|| {
         let many = |item: &str, count| vec![item; count].join(",");
         let subnet = |properties| format!(r#"{{"id":"","name":"","properties":{{{properties}}}}}"#);
@@ -32,7 +32,7 @@ fn no_reply_from_azure_takes_the_agent_past_48_mib() {
             });
             let agent = Agent::running(&arm.config());
             agent.await_reason(PODS, "CheckFailed");
-            assert!(peak_mib(&agent) < 48, "{ending}: {} MiB", peak_mib(&agent));
+            assert!(agent.peak_data_mib() < 24, "{ending}: {} MiB", agent.peak_data_mib());
         }
     });
 }
@@ -50,6 +50,6 @@ fn ports_that_are_no_next_hop_are_not_kept() {
         });
         agent.start();
         agent.await_reason(PODS, "Ok");
-        assert!(peak_mib(&agent) < 48, "{} MiB", peak_mib(&agent));
+        assert!(agent.peak_data_mib() < 24, "{} MiB", agent.peak_data_mib());
     });
 }

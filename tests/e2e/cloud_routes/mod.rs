@@ -15,12 +15,6 @@ const PODS: &str = "cloud_routes:pods";
 const APPLY: [&str; 4] = ["routes", "prune", "pods", "--apply"];
 const FORCE: [&str; 5] = ["routes", "prune", "pods", "--apply", "--force"];
 
-pub fn peak_mib(agent: &Agent) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", agent.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
-}
-
 fn neutron_agent(clouds_yaml: &str, router: &str) -> Agent {
     let agent = Agent::new(&format!(
         "[token.os]\nissuer = 'keystone'\ncredentials = 'clouds.yaml'\n\

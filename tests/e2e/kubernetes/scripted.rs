@@ -6,8 +6,6 @@ use hostkeel_tests::server::{Request, Response, Server};
 use hostkeel_tests::{sandbox, wait};
 use serde_json::{Value, json};
 
-use crate::cloud_routes::peak_mib;
-
 /// `sections` may end in a section, and must not begin with a key.
 pub fn agent(server: &Server, sections: &str) -> Agent {
     let agent = Agent::new(&format!("{sections}\n[kubernetes]\nkubeconfig = 'kubeconfig'\nnode = 'node-0'"));
@@ -73,14 +71,13 @@ fn five_thousand_nodes_and_twenty_thousand_attachments_take_little_memory() {
         let server = Server::start(|request| cluster(request, 5000));
         let mut agent = agent(&server, "");
         agent.start();
-        let idle = peak_mib(&agent);
+        let idle = agent.peak_data_mib();
         assert!(server.requests().is_empty());
         agent.reload("[kubernetes]\nkubeconfig = 'kubeconfig'\n[attachments.volumes]\ngrace = '0s'");
         let found = agent.await_reason("attachments:volumes", "AttachmentMismatch");
         assert_eq!(found.message.matches("on node-4999 ").count(), 4, "{found:?}");
         assert!(!found.message.contains("more"), "{found:?}");
-        // A debug binary is far larger than the released one, so the growth is what counts.
-        let peak = peak_mib(&agent);
+        let peak = agent.peak_data_mib();
         println!("{idle} MiB idle, {peak} MiB at most, {} requests", server.requests().len());
         assert!(peak - idle < 22, "from {idle} MiB to {peak} MiB");
     });

@@ -26,13 +26,11 @@ fn peak_memory(count: usize, reply: Response, reason: &str) -> u64 {
         agent.cli(&["status", "--json", "token"]).stdout.matches(&format!("\"{reason}\"")).count()
             == 2 * count
     });
-    let status = std::fs::read_to_string(format!("/proc/{}/status", agent.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+    agent.peak_data_mib()
 }
 
 #[test]
-fn no_reply_takes_the_agent_past_48_mib() {
+fn no_reply_takes_24_mib_of_memory() {
     isolated(|| {
         let small_objects = |count| format!("[{}{{}}]", r#"{"a":0},"#.repeat(count));
         let service = |n| json!({"type": format!("{n:0200}"), "endpoints": [{"url": "u".repeat(2000)}]});
@@ -54,7 +52,7 @@ fn no_reply_takes_the_agent_past_48_mib() {
         ] {
             let peak = peak_memory(count, reply, reason);
             println!("{case}: {peak} MiB");
-            assert!(peak < 48, "{case}: {peak} MiB");
+            assert!(peak < 24, "{case}: {peak} MiB");
         }
     });
 }
