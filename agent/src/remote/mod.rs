@@ -6,7 +6,6 @@ mod error;
 pub mod etcd;
 mod grpc;
 pub mod http;
-#[allow(dead_code)]
 pub mod kubeconfig;
 pub mod kubernetes;
 pub mod objects;

@@ -17,6 +17,8 @@ pub struct Manifest {
     pub uid: Option<String>,
     pub host_network: bool,
     pub has_host_aliases: bool,
+    /// Its `restartPolicy` lets it end for good, as a job does.
+    pub runs_once: bool,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub host_paths: Vec<HostPath>,
@@ -76,6 +78,7 @@ impl Manifest {
             namespace: metadata.namespace.filter(|name| !name.is_empty()).unwrap_or("default".into()),
             uid: metadata.uid,
             has_host_aliases: pod.spec.host_aliases.is_some(),
+            runs_once: matches!(pod.spec.restart_policy.as_deref(), Some("Never" | "OnFailure")),
             host_network: pod.spec.host_network.is_some_and(|text| text.eq_ignore_ascii_case("true")),
             containers: read(pod.spec.containers),
             init_containers: read(pod.spec.init_containers.unwrap_or_default()),
@@ -219,6 +222,7 @@ mod written {
         pub init_containers: Option<Vec<Container>>,
         pub volumes: Option<Vec<Volume>>,
         pub host_network: Option<String>,
+        pub restart_policy: Option<String>,
         pub host_aliases: Option<serde::de::IgnoredAny>,
     }
 

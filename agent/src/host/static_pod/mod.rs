@@ -6,10 +6,8 @@ mod manifest;
 use std::ops::Deref;
 use std::path::PathBuf;
 
-#[allow(unused_imports)]
 pub use folder::{Folder, ManifestFile};
-#[allow(unused_imports)]
-pub use manifest::{Container, HostPath, HttpProbe, Manifest};
+pub use manifest::{Container, Manifest};
 
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests";
 const PROGRAMS: [&str; 6] =
@@ -35,7 +33,9 @@ impl Pod {
         manifest.containers.iter().find_map(|container| {
             // The program may follow a wrapper, or be left to the image's entry point.
             let names = container.words.iter().chain([&container.name]);
-            let program = names.filter(|word| !word.starts_with('-')).find_map(|word| {
+            let is_data =
+                |word: &&String| ["-", "/var/", "/etc/", "/mnt/"].iter().any(|start| word.starts_with(start));
+            let program = names.filter(|word| !is_data(word)).find_map(|word| {
                 PROGRAMS.into_iter().find(|program| word.rsplit('/').next() == Some(program))
             })?;
             Some(Self { program, container: container.clone() })
@@ -74,6 +74,7 @@ mod tests {
             assert_eq!((pod.program, pod.flag("name")), ("etcd-manager", Some("x")), "{container}");
         }
         assert!(pod("{name: healthcheck, command: [/kube-apiserver-healthcheck]}").is_none());
+        assert!(pod("{name: backup, command: [tar, cf, /b.tar, /var/lib/etcd]}").is_none());
     }
 
     #[test]

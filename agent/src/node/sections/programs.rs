@@ -40,7 +40,9 @@ pub fn kubelet(layout: &mut Layout, node: &Node) {
 
 pub fn static_pods(layout: &mut Layout, node: &Node) {
     let folder = &node.pods.folder;
-    for (_, manifest) in folder.in_use().filter(|(_, manifest)| manifest.refusal().is_none()) {
+    for (_, manifest) in
+        folder.in_use().filter(|(_, manifest)| manifest.refusal().is_none() && !manifest.runs_once)
+    {
         let copies = Vec::from_iter(folder.copies_of(manifest).map(|(file, _)| &file.path));
         let name = if layout.has("program", &manifest.name) {
             format!("{}-{}", manifest.name, manifest.namespace)

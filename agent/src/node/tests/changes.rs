@@ -114,3 +114,13 @@ fn a_manifest_that_never_parsed_is_watched_and_not_remembered() {
     node.write(&format!("{MANIFESTS}/vip.yaml"), "spec: [");
     assert_eq!(node.config("").names("program"), ["kube-vip"]);
 }
+
+#[test]
+fn a_pod_that_runs_once_is_not_expected_to_run() {
+    let mut node = Node::kubeadm();
+    let job = manifest("job", "").replace("spec:\n", "spec:\n  restartPolicy: OnFailure\n");
+    node.write("/etc/kubernetes/manifests/job.yaml", job);
+    node.pod("service", "");
+    let effective = node.config("");
+    assert!(effective.names("program").contains(&"service") && !effective.names("program").contains(&"job"));
+}

@@ -31,6 +31,8 @@ pub enum When {
     IsItsEtcd,
     /// etcd has lost its quorum, or no API server is ready.
     IsOutage,
+    /// The same, and the symptom's own log says that it has lost the API server, as kube-vip's does.
+    BlamesAnOutage,
     /// Two subjects have seen one fault. The first to see it pages.
     SameFileEarlier,
     SameDiskEarlier,
@@ -90,6 +92,7 @@ pub const LINKS: &[Link] = &[
     link(&[ApiServer, Endpoint], NO_ANSWER, &[Etcd], &[Unhealthy], When::IsItsEtcd),
     link(&[ApiServer], NO_ANSWER, &[EtcdPod, EtcdService], DOWN, When::IsItsEtcd),
     link(API_CLIENTS, NO_ANSWER, &[Etcd], &[Unhealthy], When::IsOutage),
+    link(&[OtherPod], DOWN, &[Etcd, Endpoint], NO_ANSWER, When::BlamesAnOutage),
     link(&[Endpoint], NO_ANSWER, &[ApiServer], DOWN, When::HasItsPort),
     link(&[Endpoint], NO_ANSWER, &[Endpoint], NO_ANSWER, When::IsOutage),
     link(&[Controller], NO_ANSWER, &[ApiServer], DOWN, When::Always),

@@ -125,6 +125,7 @@ impl Causes {
             When::IsItsMember => has_its_port() && symptom.fault.urgency != Urgency::Expected,
             When::IsItsEtcd => calls() && (is_outage(cause) || !symptom.part.has_other_etcds),
             When::IsOutage => is_outage(cause),
+            When::BlamesAnOutage => is_outage(cause) && symptom.fault.cluster_wide,
             When::SameFileEarlier => cause.fault.is_twin(symptom.fault) && is_earlier(),
             When::SameDiskEarlier => {
                 is_earlier_twin() && key.is_absolute() && (self.same_disk)(Path::new(&symptom.fault.key), key)

@@ -17,6 +17,7 @@ const CONFIG: &str = "watch_host = false
     program.containerd.unit = 'containerd'
     program.kubelet.unit = 'kubelet'
     program.haproxy.unit = 'haproxy'
+    program.kube-vip.manifest = 'kube-vip.yaml'
     program.etcd.manifest = 'etcd.yaml'
     program.kube-apiserver.manifest = 'kube-apiserver.yaml'
     program.kube-scheduler.manifest = 'kube-scheduler.yaml'";
@@ -209,4 +210,12 @@ fn an_etcd_that_runs_explains_its_member_only_while_it_is_being_replaced() {
         let program = ("program:etcd", Fault::new(Unhealthy, "", "").with_urgency(urgency));
         assert_eq!(roots(&[program, fault("etcd:main", Unhealthy, "member")]), [root]);
     }
+}
+
+#[test]
+fn an_outage_explains_another_pod_only_if_that_blames_the_cluster() {
+    let (quorum, crash) =
+        (outage(fault("etcd:main", Unhealthy, "quorum")), plain("program:kube-vip", CrashLooping));
+    assert_eq!(roots(&[quorum.clone(), elsewhere(crash.clone())]), ["etcd:main"]);
+    assert_eq!(roots(&[quorum, crash]).len(), 2);
 }

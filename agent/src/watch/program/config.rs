@@ -17,6 +17,8 @@ use crate::watch::{Config, Context, Driver, Kind, Section};
 pub struct Program {
     pub source: Source,
     pub health: Option<Url>,
+    /// For RKE2 or k3s with another data directory, where the kubelet's kubeconfig is not in its usual place.
+    pub node_kubeconfig: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +45,7 @@ impl Kind for Program {
     const NAME: &'static str = "program";
     type Keys = Keys;
 
-    fn from_keys(keys: Keys, _: &Config) -> Result<Self, BadKey> {
+    fn from_keys(keys: Keys, config: &Config) -> Result<Self, BadKey> {
         let source = match (keys.unit, keys.manifest) {
             (Some(unit), None) => Source::Unit(service_name(unit)?),
             (None, Some(FilePath(path))) => Source::Manifest(path),
@@ -56,7 +58,9 @@ impl Kind for Program {
         let health = keys.health.map(|AnyUrl(url)| Url::clone(&url));
         let is_http = health.as_ref().is_none_or(|url| matches!(url.scheme(), "http" | "https"));
         require(is_http, "health", "must begin with http:// or https://")?;
-        Ok(Self { source, health })
+        let own = config.kubernetes.as_ref().and_then(|kubernetes| kubernetes.report_kubeconfig.as_ref());
+        let node_kubeconfig = own.map(|file| file.0.clone());
+        Ok(Self { source, node_kubeconfig, health })
     }
 }
 

@@ -82,7 +82,10 @@ impl ProgramWatcher {
     fn new(config: &Program, section: &str, context: &Context) -> Self {
         let health = config.health.clone();
         let (looker, manifests) = match &config.source {
-            Source::Unit(name) => (Looker::Unit(UnitLooker::new(name.clone(), health).into()), None),
+            Source::Unit(name) => (
+                Looker::Unit(UnitLooker::new(name.clone(), health, config.node_kubeconfig.clone()).into()),
+                None,
+            ),
             Source::Manifest(path) => (
                 Looker::Pod(PodLooker::new(path.clone(), section, health).into()),
                 Some(context.changes.watch(vec![path.with_file_name("*")])),

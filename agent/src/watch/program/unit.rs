@@ -30,6 +30,7 @@ const RUNTIMES: [(&str, &str); 3] =
 pub struct UnitLooker {
     name: String,
     health: Option<Url>,
+    node_kubeconfig: Option<PathBuf>,
     prober: Prober,
     exits: Exits,
     database: Database,
@@ -37,10 +38,11 @@ pub struct UnitLooker {
 }
 
 impl UnitLooker {
-    pub fn new(name: String, health: Option<Url>) -> Self {
+    pub fn new(name: String, health: Option<Url>, node_kubeconfig: Option<PathBuf>) -> Self {
         Self {
             name,
             health,
+            node_kubeconfig,
             prober: Prober::default(),
             exits: Exits::default(),
             database: Database::default(),
@@ -81,11 +83,12 @@ impl UnitLooker {
         let awaits_join = is_kubelet && kubelet.kubeconfig.is_none();
         let was_started = unit.restarts == 0 && !matches!(part.state, State::Stopped(_));
         let started = unit.started.filter(|_| was_started);
+        let kubeconfig =
+            kubelet.kubeconfig.clone().or(self.node_kubeconfig.clone().filter(|_| has_inner_kubelet));
         Ok(Look {
             process: unit.process,
             signs: Signs { replaced: started.or(awaits_join.then(Uptime::default)), renewed: None },
-            question: (kubelet.kubeconfig.clone().filter(|_| runs_kubelet))
-                .map(|kubeconfig| Question::Node { kubeconfig }),
+            question: kubeconfig.filter(|_| runs_kubelet).map(|kubeconfig| Question::Node { kubeconfig }),
             parts: vec![part],
             target: Target::Unit { name: self.name.clone(), unit, awaits_join },
         })
@@ -206,7 +209,7 @@ mod tests {
 
     /// Each look is the sub-state, systemd's count of restarts, and the seconds at which the run began and ended.
     async fn crashes_after(looks: &[(&str, u32, u64, u64)]) -> u32 {
-        let mut looker = UnitLooker::new("a.service".into(), None);
+        let mut looker = UnitLooker::new("a.service".into(), None, None);
         for (sub_state, restarts, started, ended) in looks {
             let active_state = if *sub_state == "running" { "active" } else { "activating" };
             let unit = Unit::parse(&format!(
