@@ -69,7 +69,7 @@ groups:
           summary: "{{ $labels.subject }} has lost its quorum"
           description: *where-to-look
 
-      # `hostkeel init` makes these warnings, since the control-plane nodes themselves are healthy.
+      # The found sections make these warnings, since the control-plane nodes themselves are healthy.
       - alert: HostkeelPodRoute
         expr: |
           max by (cluster, job, subject) (
