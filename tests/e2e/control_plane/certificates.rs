@@ -30,7 +30,7 @@ pub fn a_renewal_and_restarts_raise_nothing_else(watched: &mut Watched) {
 
     Program::ALL.into_iter().for_each(|program| watched.cluster.nodes[0].restart(program));
     watched.expect_healthy();
-    raised(watched, 0, &["Unhealthy", "Refused", "BadStatus", "TimedOut"]);
+    raised(watched, 0, &["NotRunning", "Unhealthy", "Refused", "BadStatus", "TimedOut"]);
     (1..3).for_each(|node| raised(watched, node, &["MemberDown"]));
     // No later step needs them.
     for program in [Program::ControllerManager, Program::Scheduler] {

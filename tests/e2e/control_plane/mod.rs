@@ -41,6 +41,9 @@ impl Watched {
                  sed -i '/--leader-elect/a\\    - --cluster-cidr=10.244.0.0/16' /etc/kubernetes/manifests/kube-controller-manager.yaml",
             );
             let mut agent = node.agent(&node.agent("").cli(&["init"]).success());
+            // These two run on one node, and only for the first step.
+            let unwatched = "program.kube-controller-manager.enabled = false\nprogram.kube-scheduler.enabled = false";
+            agent.write("conf.d/unwatched.toml", unwatched);
             agent.start();
             agent
         });
