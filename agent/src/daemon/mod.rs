@@ -46,6 +46,8 @@ pub async fn run(config_path: &Path, node: Follower, first: Effective) -> anyhow
     supervise::log_panics();
     // A core dump would put tokens on a disk, and LimitCORE= does not hold where dumps are piped.
     let _ = nix::sys::prctl::set_dumpable(false);
+    // Where huge pages are always on, each thread's stack would take 2 MiB of the unit's limit.
+    let _ = nix::sys::prctl::set_thp_disable(true);
     http_server::sockets_from_systemd();
     let catch = |kind| signal(kind).context("cannot catch signals");
     let (hangups, mut terminate, mut interrupt) =

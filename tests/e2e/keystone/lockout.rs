@@ -41,7 +41,8 @@ fn three_agents_in_a_restart_loop_make_three_failed_logins() {
         assert_eq!(failed_logins(&account), "3");
 
         agents[0].write("os", account.clouds_yaml(KEYSTONE));
-        assert_eq!(agents[0].check(SUBJECT).reason, "Ok");
+        let found = agents[0].check(SUBJECT);
+        assert_eq!(found.reason, "Ok", "{found:?}");
     });
 }
 
