@@ -26,12 +26,14 @@ fn the_alert_rules_fire_when_they_should() {
 fn real_prometheus_has_data_for_each_query_of_the_dashboard_and_each_metric_of_the_rules() {
     sandbox::isolated(|| {
         let (etcd, imds) = (Etcd::start(&[]), Imds::fresh(3600));
+        let backups = tempfile::tempdir().unwrap();
+        std::fs::write(backups.path().join("etcd.db"), b"\x85\x01 some encrypted backup").unwrap();
         let mut agent = Agent::new(&format!(
             "[metrics]\nlisten = '127.0.0.1:9169'\n[etcd.main]\nurl = '{URL}'\nevery = '200ms'\n\
              [cert.main]\npaths = ['a.crt']\n[mount.data]\npath = '/dev/shm'\ndedicated = false\n\
              [reach.closed]\nurl = 'tcp://127.0.0.1:1'\n[consumer.shell]\ntoken = 'storage'\nprocess = ['sleep', '601']\n\
              [backup.main]\nurl = 'file://{}/'\n{}",
-            repository("packaging/monitoring").display(),
+            backups.path().display(),
             imds.section("storage")
         ));
         agent.write("a.crt", Certificate::authority("a", 99).pem);
