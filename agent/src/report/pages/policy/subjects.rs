@@ -131,6 +131,16 @@ impl Subjects {
         if let Some(cause) = named.flat_map(with_subject).find(explains) {
             return Some(cause);
         }
+        // The page of a program that is down also stands for its lapsed Lease, and for what keeps it from starting.
+        if matches!(symptom.reason, Reason::NoLeader | Reason::WontRestart) {
+            let is_down = |(_, fault): &(&Subject, &Fault)| {
+                matches!(fault.reason, Reason::NotRunning | Reason::CrashLooping)
+                    && fault.state == State::Fail
+                    && !is_expected(fault)
+                    && began(subject, symptom) - began(subject, fault) <= LONG_AFTER
+            };
+            return with_subject(self.conditions.get(subject)?).find(is_down);
+        }
         // Lost quorum and this node's dead member are one incident.
         let is_member = subject.kind() == "program" && subject.name().starts_with("etcd");
         if !is_member || !is_no_answer(symptom.reason) {

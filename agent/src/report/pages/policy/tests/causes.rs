@@ -165,3 +165,12 @@ fn after_a_restart_of_the_agent_a_symptom_waits_until_its_cause_is_judged() {
         node.step().expect(pages);
     }
 }
+
+#[test]
+fn a_program_that_is_down_is_one_page_and_a_lease_that_stays_lapsed_is_another() {
+    let (mut node, name) = (Node::new(), "program:kube-scheduler");
+    node.set(name, [fault(CrashLooping), fault(NoLeader), fault(WontRestart)]).wait(3600);
+    node.expect(&["30 +program:kube-scheduler CrashLooping"]);
+    node.set(name, [fault(NoLeader)]).wait(60);
+    assert!(node.notices.iter().any(|notice| notice.alert.fault.reason == NoLeader));
+}
