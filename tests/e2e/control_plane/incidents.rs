@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use hostkeel_tests::kubeadm::Program::Etcd;
+use hostkeel_tests::kubeadm::Program::{ApiServer, Etcd};
 use hostkeel_tests::kubeadm::{Cluster, Options};
 use hostkeel_tests::process::Background;
 use hostkeel_tests::{sandbox, wait};
@@ -67,6 +67,43 @@ fn a_dead_member_and_lost_quorum_are_one_page_from_a_node() {
             Vec::from_iter(of_first_two),
             ["firing cp1 etcd:main quorum", "firing cp2 etcd:main quorum"]
         );
+    });
+}
+
+#[test]
+fn an_upgrade_and_a_renewal_page_nobody() {
+    sandbox::isolated_at_uptime(3600, || {
+        let mut cluster = Cluster::start(Options { nodes: 3, ..Options::default() });
+        let alertmanager = Alertmanager::start();
+        let _relay =
+            Background::spawn(Command::new("socat").args(["TCP-LISTEN:9094,fork", "TCP:127.0.0.1:9093"]));
+        let agents = Vec::from_iter(cluster.nodes.iter().map(|node| {
+            let mut agent = node.agent(&(node.agent("").cli(&["init"]).success() + NOTIFY));
+            agent.start();
+            agent
+        }));
+        let await_health = || {
+            for agent in &agents {
+                agent.cli(&["wait", "--strict", "--timeout=2m", ETCD, API, "program:etcd"]).success();
+            }
+        };
+        let upgrade =
+            "cd /etc/kubernetes/manifests && sed -i 's/^    image: .*/&-new/' etcd.yaml kube-apiserver.yaml";
+        let renewal = "kubeadm certs renew all --config /etc/kubernetes/kubeadm.yaml";
+        for (node, work) in cluster.nodes.iter_mut().zip([upgrade, renewal]) {
+            await_health();
+            node.shell(work);
+            [ApiServer, Etcd].into_iter().for_each(|program| node.stop(program));
+            // With no such work, this is long enough for a page.
+            std::thread::sleep(WAIT);
+            for program in [Etcd, ApiServer] {
+                node.start(program);
+                node.await_ready(program);
+            }
+        }
+        await_health();
+        assert!(agents[..2].iter().all(|agent| agent.log().contains("program:etcd fail NotRunning")));
+        assert_eq!(pages(&alertmanager), [""; 0]);
     });
 }
 
